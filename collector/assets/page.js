@@ -1,43 +1,96 @@
 // Keeps the page current, and says so loudly when it cannot.
-"use strict";
+
+import { morph } from "./morph.js";
 
 const REFRESH_MS = 5000;
+const TIMEOUT_MS = 10000;
 const STALE_MS = 12000;
+const COPIED_MS = 2000;
+const NO_ANSWER = "The collector does not answer.";
+const LOGGED_OUT = "Your login has expired.";
+
+const main = document.querySelector("main");
+const banner = document.getElementById("stale");
+const held = document.getElementById("held");
+let title = document.title;
 let freshAt = Date.now();
-let loggedOut = false;
+/** Why the last attempt brought no page, if it did not. */
+let failure = null;
+let isFetching = false;
+let timer;
+
+/** Returns why there is no update, or null. */
+async function update() {
+  const options = { signal: AbortSignal.timeout(TIMEOUT_MS), headers: { accept: "text/html" } };
+  const response = await fetch(main.dataset.live || location.href, options);
+  if (response.status === 401) return LOGGED_OUT;
+  if (response.status >= 500) return `The collector answers with error ${response.status}.`;
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const content = page.querySelector("main[data-live]");
+  if (!content) return `Something other than the collector's page answers, with status ${response.status}.`;
+  content.dataset.live = main.dataset.live;
+  held.hidden = morph(main, content);
+  morph(document.getElementById("top"), page.getElementById("top"));
+  title = page.title;
+  freshAt = Date.now();
+  return null;
+}
 
 async function refresh() {
-  try {
-    const response = await fetch(location.href, { signal: AbortSignal.timeout(REFRESH_MS) });
-    loggedOut = response.status === 401;
-    const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    const content = page.querySelector("main");
-    // Replacing the content would drop a selection, such as a command about to be copied.
-    if (content && !loggedOut && getSelection().isCollapsed) {
-      const focused = document.activeElement.getAttribute("href");
-      document.querySelector("main").replaceWith(content);
-      document.title = page.title;
-      if (focused) content.querySelector(`a[href="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
-      freshAt = Date.now();
-    }
-  } catch {
-    // The banner below is the error message.
-  }
+  if (isFetching) return;
+  clearTimeout(timer);
+  isFetching = true;
+  failure = await update().catch(() => NO_ANSWER);
+  isFetching = false;
   showStaleness();
-  setTimeout(refresh, REFRESH_MS);
+  timer = setTimeout(refresh, REFRESH_MS);
 }
 
 function showStaleness() {
-  const banner = document.getElementById("stale");
-  let why = getSelection().isCollapsed ? "The collector does not answer." : "Updates pause while text is selected.";
-  if (loggedOut) why = "Your session has ended. ";
-  banner.hidden = !loggedOut && Date.now() - freshAt < STALE_MS;
-  banner.textContent = `Out of date: this is how things stood at ${new Date(freshAt).toLocaleTimeString()}. ${why}`;
-  if (loggedOut) {
-    banner.append(Object.assign(document.createElement("a"), { href: "", textContent: "Log in again" }));
-    document.title = "Logged out · Forenode";
+  // A hidden tab's timers run seldom, which is not the collector's fault.
+  const isLate = Date.now() - freshAt >= STALE_MS && (failure !== null || !document.hidden);
+  const isStale = isLate || failure === LOGGED_OUT;
+  const asOf = document.getElementById("as-of").dateTime.replace(/T(.{8}).*/, " $1 UTC");
+  const text = isStale ? `Out of date: this is how things stood at ${asOf}. ${failure ?? NO_ANSWER} ` : "";
+  // A screen reader announces every change, so there is none without news.
+  if ((banner.firstChild?.data ?? "") !== text) {
+    banner.textContent = text;
+    if (failure === LOGGED_OUT) {
+      banner.append(Object.assign(document.createElement("a"), { href: "", textContent: "Log in again" }));
+    }
   }
-  document.body.classList.toggle("stale", !banner.hidden);
+  banner.hidden = !isStale;
+  document.body.classList.toggle("stale", isStale);
+  document.title = isStale ? `${failure === LOGGED_OUT ? "Logged out" : "Out of date"} · Forenode` : title;
 }
 
-setTimeout(refresh, REFRESH_MS);
+async function copy(button) {
+  const command = button.parentElement.querySelector("pre");
+  let isCopied = true;
+  try {
+    await navigator.clipboard.writeText(command.textContent);
+  } catch {
+    // Over plain HTTP, only the older way is allowed.
+    getSelection().selectAllChildren(command);
+    isCopied = document.execCommand("copy");
+  }
+  button.textContent = isCopied ? "Copied" : "Selected";
+  setTimeout(() => (button.textContent = "Copy"), COPIED_MS);
+}
+
+document.addEventListener("click", ({ target }) => target.matches("button.copy") && copy(target));
+document.addEventListener("keydown", (event) => {
+  const search = document.querySelector("input[type=search]");
+  const isChord = event.ctrlKey || event.metaKey || event.altKey;
+  if (event.key !== "/" || isChord || !search || event.target.matches("input, select")) return;
+  event.preventDefault();
+  search.select();
+  search.focus();
+});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
+addEventListener("online", refresh);
+
+document.body.classList.add("live");
+timer = setTimeout(refresh, REFRESH_MS);
+// This goes on while a request hangs.
+setInterval(showStaleness, 1000);

@@ -1,24 +1,42 @@
-//! Alerts: when one is due (`incident`), and getting it to each receiver (`outbox`).
+//! Alerts: when one is due (`incident`), who is told of it (`dispatch`), and how it reaches each
+//! kind of receiver (`courier`, `services`).
 
+mod audience;
+mod courier;
+mod dispatch;
+mod heartbeat;
 mod incident;
-mod outbox;
-pub(crate) mod webhook;
+mod line;
+mod memory;
+mod message;
+mod services;
+mod silence;
+mod threads;
+mod trial;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
+pub(crate) use self::services::retry_after;
 pub use self::{
+    dispatch::Dispatcher,
+    heartbeat::{HeartbeatStatus, Pulse},
     incident::{Incident, Transition},
-    outbox::{Outbox, ReceiverStatus},
+    line::{FailedDelivery, ReceiverStatus},
+    memory::{Address, Deliveries, Memo, Recollection},
+    silence::{NewSilence, Silence, SilenceId, SilenceRefusal, Silences},
+    trial::{Trial, TrialOutcome, UnknownReceiver},
 };
+pub use crate::config::ReceiverKind;
 use crate::{
-    config::Name,
+    config::{Name, PageUrl},
     finding::{Finding, FindingKey, Severity},
     report::NodeName,
 };
 
 /// Whether an incident goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AlertStatus {
     /// It has begun or changed.
@@ -28,17 +46,19 @@ pub enum AlertStatus {
 }
 
 /// Why an incident ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resolution {
     /// Its findings were seen to end.
     Recovered,
     /// The node has left, with its findings still standing.
     NodeGone,
+    /// What is left of it is outside this receiver's route, or silenced.
+    Eased,
 }
 
 /// One transition of an incident. This is the body of the plain webhook, and its stored form.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Alert {
     /// Names this transition. A retry keeps it.
     pub id: String,
@@ -50,6 +70,12 @@ pub struct Alert {
     pub cluster: Name,
     /// The node, or `None` when it is about the whole cluster.
     pub node: Option<NodeName>,
+    /// The node's pool, if it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// Its page.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
     /// When the transition happened.
     pub at: Timestamp,
     /// The highest severity among `findings`.
@@ -63,4 +89,22 @@ pub struct Alert {
     pub findings: Vec<Finding>,
     /// The findings that ended with this transition.
     pub cleared: Vec<FindingKey>,
+    /// It comes from `forenode alerts test`, and nothing is wrong.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub test: bool,
 }
+
+impl Alert {
+    /// The findings that stand. A resolved alert repeats those that have just ended.
+    pub fn standing(&self) -> &[Finding] {
+        if self.status == AlertStatus::Firing { &self.findings } else { &[] }
+    }
+}
+
+/// The page of a node, or else the first page.
+fn link(page: &PageUrl, node: Option<&NodeName>) -> String {
+    page.link(&node.map(|node| format!("nodes/{node}")).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod fixtures;

@@ -1,14 +1,18 @@
 //! The command line.
 
+mod alerts;
 mod allow_agents;
 #[cfg(target_os = "linux")]
 mod check;
 mod client;
 mod collector;
+mod completions;
+mod config;
 mod departures;
 mod drain;
 mod exit;
 mod explain;
+mod invocation;
 mod kubernetes;
 #[cfg(target_os = "linux")]
 mod local;
@@ -16,15 +20,20 @@ mod operations;
 mod output;
 mod platforms;
 mod preflight;
+mod progress;
+mod silence;
 mod status;
 mod trust;
 
-use std::process::ExitCode;
+use std::{env, iter, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use forenode_agent::logging::{self, LogOptions};
 
-use self::exit::{Failure, Verdict};
+use self::{
+    exit::{Failure, Verdict},
+    invocation::Invocation,
+};
 
 /// Says which Kubernetes node is about to cause trouble, while there is still time to act.
 #[derive(Parser)]
@@ -58,8 +67,19 @@ enum Command {
     Departures(departures::Options),
     /// Show what GKE or BOSH is doing to the cluster, and why it is stuck. It changes nothing
     Operations(operations::Options),
+    /// Hold back alerts for a while, with a reason
+    #[command(subcommand)]
+    Silence(silence::Command),
+    /// Prove that alerts arrive, and show how their delivery is going
+    #[command(subcommand)]
+    Alerts(alerts::Command),
+    /// Check a collector's config file
+    #[command(subcommand)]
+    Config(config::Command),
     /// Label a namespace so that Pod Security admission lets the agent run in it
     AllowAgents(allow_agents::Options),
+    /// Print a script that completes commands and flags in a shell
+    Completions(completions::Options),
 }
 
 /// The options of a command that runs until it is stopped.
@@ -73,7 +93,12 @@ struct Logged<T: clap::Args> {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let invocation = Invocation::current();
+    if invocation == Invocation::PluginCompleter {
+        let choices = completions::for_kubectl(env::args_os().skip(1).collect());
+        return output::print(&choices).map_or_else(Failure::report, |()| ExitCode::SUCCESS);
+    }
+    let command = parse(invocation.program());
     // It fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring is the one provider in this build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -89,6 +114,17 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// Exits after help or a mistake.
+fn parse(program: &'static str) -> Command {
+    let mut syntax = Cli::command().bin_name(program);
+    let words = invocation::with_cluster_flags_last(&syntax, env::args_os().skip(1));
+    let matches = syntax.try_get_matches_from_mut(iter::once(program.into()).chain(words));
+    let parsed = matches.and_then(|matches| {
+        Cli::from_arg_matches(&matches).map_err(|error| error.format(&mut syntax))
+    });
+    parsed.unwrap_or_else(|error| error.exit()).command
+}
+
 async fn run(command: Command) -> Result<Verdict, Failure> {
     match command {
         #[cfg(target_os = "linux")]
@@ -102,12 +138,16 @@ async fn run(command: Command) -> Result<Verdict, Failure> {
             let _logging = logging::init(&log);
             Box::pin(collector::run(options)).await
         }
-        Command::Status(options) => status::run(options).await,
+        Command::Status(options) => Box::pin(status::run(options)).await,
         Command::Preflight(options) => preflight::run(options).await,
         Command::Explain(options) => explain::run(options).await,
         Command::Departures(options) => departures::run(options).await,
         Command::Operations(options) => Box::pin(operations::run(options)).await,
+        Command::Silence(command) => Box::pin(silence::run(command)).await,
+        Command::Alerts(command) => Box::pin(alerts::run(command)).await,
+        Command::Config(command) => config::run(command),
         Command::AllowAgents(options) => allow_agents::run(options).await,
+        Command::Completions(options) => completions::run(&options),
     }
 }
 
@@ -123,14 +163,14 @@ fn object_name(text: &str) -> Result<String, &'static str> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn every_flag_is_also_a_variable() {
         Cli::command().debug_assert();
-        for command in Cli::command().get_subcommands() {
+        let root = Cli::command();
+        let nested = root.get_subcommands().flat_map(clap::Command::get_subcommands);
+        for command in root.get_subcommands().chain(nested) {
             for flag in command.get_arguments().filter(|argument| !argument.is_positional()) {
                 let expected = format!(
                     "FORENODE_{}",

@@ -8,8 +8,11 @@ mod kernel_log;
 mod kubernetes;
 mod load;
 mod operations;
+mod route;
 mod rules;
 mod runtime;
+mod secret;
+mod services;
 mod storage;
 mod values;
 pub(crate) mod yaml;
@@ -24,7 +27,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 
 pub use self::{
-    alerts::{AlertSettings, Receiver, Webhook},
+    alerts::{AlertSettings, Heartbeat, Receiver},
     departures::DepartureRules,
     disabled::Disabled,
     drains::DrainRules,
@@ -32,12 +35,18 @@ pub use self::{
     kubernetes::{KubernetesRules, Weight},
     load::{ClockRules, CpuRules, LimitRules},
     operations::OperationRules,
+    route::Route,
     rules::{
         AgentRules, BoshRules, DiskRules, KubeletRules, MemoryRules, MetadataRules, RuleSettings,
     },
     runtime::{CertificateRules, RuntimeRules},
+    secret::Secret,
+    services::{
+        Alertmanager, Credential, Headers, PagerDuty, ReceiverKind, RoutingKey, Service,
+        SigningKey, Slack, Webhook,
+    },
     storage::{MountRules, StorageRules},
-    values::{Name, Percent, Period, SecretUrl},
+    values::{Name, PageUrl, Percent, Period, SecretUrl},
 };
 
 const LARGEST_FILE_BYTES: u64 = 1024 * 1024;
@@ -48,6 +57,8 @@ const LARGEST_FILE_BYTES: u64 = 1024 * 1024;
 pub struct Config {
     /// The name that alerts and pages carry.
     pub cluster_name: Option<Name>,
+    /// Where people open the status page. Links in alerts start with it.
+    pub page_url: Option<PageUrl>,
     /// How nodes are judged.
     #[serde(deserialize_with = "yaml::or_default")]
     pub rules: RuleSettings,
@@ -85,17 +96,33 @@ impl Config {
     /// Reads the file, or gives the defaults when there is none to read.
     pub fn load(path: Option<&Path>) -> anyhow::Result<Self> {
         let Some(path) = path else { return Ok(Self::default()) };
-        let read = || {
-            let text = io::read_to_string(File::open(path)?.take(LARGEST_FILE_BYTES + 1))?;
-            ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "the file is over 1 MiB");
-            Self::parse(&text)
-        };
+        let read = || Self::parse(&Self::read(path)?);
         read().with_context(|| format!("cannot use the config {}", path.display()))
+    }
+
+    /// The text of a file.
+    pub fn read(path: &Path) -> anyhow::Result<String> {
+        let text = io::read_to_string(File::open(path)?.take(LARGEST_FILE_BYTES + 1))?;
+        ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "the file is over 1 MiB");
+        Ok(text)
     }
 
     /// Parses and validates the text of a file.
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        let config: Self = yaml::parse::<Option<Self>>(text)?.unwrap_or_default();
+        Self::validate(yaml::parse(text)?)
+    }
+
+    /// The same for the chart's values, which hold it under `config`.
+    pub fn parse_helm_values(text: &str) -> anyhow::Result<Self> {
+        #[derive(Deserialize)]
+        struct Values {
+            config: Option<Config>,
+        }
+        Self::validate(yaml::parse::<Option<Values>>(text)?.and_then(|values| values.config))
+    }
+
+    fn validate(config: Option<Self>) -> anyhow::Result<Self> {
+        let config = config.unwrap_or_default();
         config.rules.validate()?;
         config.alerts.validate()?;
         ensure!(

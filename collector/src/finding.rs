@@ -2,15 +2,24 @@
 
 mod code;
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Serialize,
+    de::{
+        DeserializeOwned,
+        value::{self, StringDeserializer},
+    },
+};
+use utoipa::ToSchema;
 
 pub use self::code::{Cause, Check, Code};
 
 /// How much a finding matters. Only `Critical` should page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     /// Expected, or too early to act on.
@@ -32,8 +41,22 @@ impl fmt::Display for Severity {
     }
 }
 
+impl FromStr for Severity {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        by_name(text).ok_or_else(|| format!("{text:?} is not info, warning or critical"))
+    }
+}
+
+/// The variant that a person means, whatever their letter case and separator.
+pub(crate) fn by_name<T: DeserializeOwned>(text: &str) -> Option<T> {
+    let name = text.trim().to_lowercase().replace('_', "-");
+    T::deserialize(StringDeserializer::<value::Error>::new(name)).ok()
+}
+
 /// One thing that is wrong.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     /// The kind of problem.
     pub code: Code,
@@ -65,7 +88,7 @@ pub struct Finding {
 }
 
 /// What tells one finding of a node from another.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct FindingKey {
     /// The kind of problem.
     pub code: Code,
@@ -75,7 +98,7 @@ pub struct FindingKey {
 }
 
 /// One step of a remedy.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Step {
     /// What the step does, and any risk.
     pub text: String,
@@ -112,6 +135,13 @@ impl Finding {
             auto_repair_at: None,
             clearing: false,
         }
+    }
+
+    /// The pool that it is about, for a finding of the cluster's that is about one.
+    pub fn pool(&self) -> Option<&str> {
+        let is_about_pool = self.code.check() == Check::Gke
+            || matches!(self.code, Code::RepairLoop | Code::NodesLeaving);
+        self.subject.as_deref().filter(|_| is_about_pool)
     }
 
     /// What tells it from the node's other findings.

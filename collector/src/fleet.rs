@@ -9,6 +9,7 @@ mod listing;
 mod lives;
 mod machine;
 mod node;
+pub mod overview;
 mod platforms;
 mod presence;
 mod stalls;
@@ -39,6 +40,7 @@ use self::{
     view::{DrainsView, FleetView, NodeView},
 };
 use crate::{
+    alerts::Alert,
     config::{Name, RuleSettings},
     departures::{Ending, Ledger, Marks, Summary, Witness},
     history::History,
@@ -254,9 +256,26 @@ impl Fleet {
         &self.cluster
     }
 
+    /// Whether any node is in this pool.
+    pub fn has_pool(&self, pool: &str) -> bool {
+        self.nodes.values().filter_map(Node::pool).any(|it| it.eq_ignore_ascii_case(pool))
+    }
+
     /// The user's rules.
     pub fn settings(&self) -> &RuleSettings {
         &self.settings
+    }
+
+    /// Judges by these rules from now on.
+    pub fn set_settings(&mut self, settings: RuleSettings) {
+        self.settings = settings;
+    }
+
+    /// Each incident that is open, as it stands.
+    pub fn open_alerts(&self, now: Timestamp) -> Vec<Alert> {
+        let of_node = |node: &Node| Some(node.alert(node.case.restate()?, &self.cluster, now));
+        let own = self.cluster_case.restate().map(|it| it.into_alert(&self.cluster, None, now));
+        own.into_iter().chain(self.nodes.values().filter_map(of_node)).collect()
     }
 
     /// Every node, worst first.
@@ -303,8 +322,7 @@ impl Fleet {
         if transition.is_some() || overdue {
             self.changes.save_node(node, now);
         }
-        let alert = transition.map(|change| change.into_alert(&self.cluster, Some(name), now));
-        self.changes.alerts.extend(alert);
+        self.changes.alerts.extend(transition.map(|it| node.alert(it, &self.cluster, now)));
     }
 
     fn save(&mut self, name: &NodeName, now: Timestamp) {
@@ -316,7 +334,7 @@ impl Fleet {
     fn forget(&mut self, name: &NodeName, now: Timestamp) {
         self.end_life(name, Ending::Vanished, now);
         let Some(mut node) = self.nodes.remove(name) else { return };
-        let alert = node.case.close(now).map(|end| end.into_alert(&self.cluster, Some(name), now));
+        let alert = node.case.close(now).map(|end| node.alert(end, &self.cluster, now));
         self.changes.alerts.extend(alert);
         self.changes.forget_node(node);
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use prost::Message;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use crate::{
     report::{Healthz, Snapshot},
@@ -12,7 +13,9 @@ use crate::{
 };
 
 /// What a series measures. The numbers are stored, so they never change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, prost::Enumeration)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, prost::Enumeration, ToSchema,
+)]
 #[serde(rename_all = "snake_case")]
 #[repr(i32)]
 pub enum Metric {
@@ -29,7 +32,8 @@ pub enum Metric {
 }
 
 impl Metric {
-    fn worse(self, one: u64, other: u64) -> u64 {
+    /// The worse of two readings.
+    pub fn worse(self, one: u64, other: u64) -> u64 {
         match self {
             Self::MemoryStalledPercent | Self::KubeletLatencyMs => one.max(other),
             Self::MemoryAvailableBytes | Self::DiskAvailableBytes | Self::InodesFree => {
@@ -40,7 +44,7 @@ impl Metric {
 }
 
 /// One series, as the API gives it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Series {
     /// What it measures.
     pub metric: Metric,

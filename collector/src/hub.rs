@@ -1,13 +1,18 @@
-//! Joins the fleet, which only decides, to the journal and the outbox, which act.
+//! Joins the fleet, which only decides, to the journal and the dispatcher, which act.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
-    alerts::{Outbox, ReceiverStatus},
+    alerts::{
+        Dispatcher, HeartbeatStatus, NewSilence, Pulse, ReceiverStatus, Silence, SilenceRefusal,
+        Silences, Trial, TrialOutcome, UnknownReceiver,
+    },
+    config::Config,
     fleet::{Fleet, view::FleetView},
     journal::{Journal, Ticket},
     metrics::Counters,
@@ -15,10 +20,16 @@ use crate::{
     trust::{Trust, TrustStatus},
 };
 
+/// A silence holds from memory when the store takes longer than this.
+const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
+
 /// What every part of a running collector shares.
 pub struct Hub {
     fleet: Mutex<Fleet>,
-    outbox: Outbox,
+    /// Locked after the fleet, and before the journal.
+    dispatcher: Mutex<Dispatcher>,
+    pulse: Pulse,
+    config_error: Mutex<Option<String>>,
     /// Changes on their way to the store.
     pub journal: Arc<Journal>,
     /// The store, for reading.
@@ -30,7 +41,7 @@ pub struct Hub {
 }
 
 /// How the collector itself is.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CollectorStatus {
     /// Its version.
     pub version: String,
@@ -38,13 +49,19 @@ pub struct CollectorStatus {
     pub store_error: Option<String>,
     /// How delivery to each receiver is going.
     pub receivers: Vec<ReceiverStatus>,
+    /// How its heartbeat is going, if it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<HeartbeatStatus>,
+    /// Why the config file as it is now was refused, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_error: Option<String>,
     /// How its certificates and credentials are.
     #[serde(default)]
     pub trust: TrustStatus,
 }
 
 /// The answer of `GET /api/v1/nodes`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Status {
     /// The cluster.
     #[serde(flatten)]
@@ -54,6 +71,11 @@ pub struct Status {
 }
 
 impl CollectorStatus {
+    /// Whether there is no receiver that a node's finding could reach.
+    pub fn tells_nobody(&self) -> bool {
+        self.receivers.iter().all(|receiver| receiver.unreachable.is_some())
+    }
+
     /// What is wrong with it, a sentence each.
     pub fn problems(&self) -> Vec<String> {
         let store = self.store_error.iter().map(|error| {
@@ -67,7 +89,13 @@ impl CollectorStatus {
                 ))
             },
         );
-        store.chain(receivers).chain(self.trust.problems.iter().cloned()).collect()
+        let heartbeat = self.heartbeat.as_ref().and_then(|it| it.last_error.as_ref());
+        let heartbeat = heartbeat.map(|error| format!("The heartbeat does not go out: {error}"));
+        let config = self.config_error.iter().map(|error| {
+            format!("The config was refused, and the one before it stays in use: {error}")
+        });
+        let trust = self.trust.problems.iter().cloned();
+        store.chain(receivers).chain(heartbeat).chain(config).chain(trust).collect()
     }
 }
 
@@ -75,14 +103,16 @@ impl Hub {
     /// Joins the parts.
     pub fn new(
         fleet: Fleet,
-        outbox: Outbox,
+        dispatcher: Dispatcher,
         journal: Arc<Journal>,
         store: Store,
         trust: Arc<Trust>,
     ) -> Self {
         Self {
             fleet: Mutex::new(fleet),
-            outbox,
+            dispatcher: Mutex::new(dispatcher),
+            pulse: Pulse::default(),
+            config_error: Mutex::default(),
             journal,
             store,
             counters: Counters::default(),
@@ -94,19 +124,67 @@ impl Hub {
     pub fn update<T>(&self, change: impl FnOnce(&mut Fleet, Timestamp) -> T) -> (T, Ticket) {
         // The lock is held to the end, so that alerts are queued in the order in which they arose.
         let mut fleet = self.fleet.lock();
-        let outcome = change(&mut fleet, Timestamp::now());
-        let batch = Batch::new(fleet.take_changes(), || self.outbox.receivers());
-        let outgoing = batch.alerts.clone();
-        let ticket = self.journal.append(batch);
-        for (alert, receivers) in outgoing {
+        let now = Timestamp::now();
+        let outcome = change(&mut fleet, now);
+        let batch = Batch::new(fleet.take_changes());
+        let alerts = batch.alerts.clone();
+        let mut dispatcher = self.dispatcher.lock();
+        let open = dispatcher.is_behind(now).then(|| fleet.open_alerts(now));
+        let ticket = self.journal.append_with(batch, |deliveries, ticket| {
+            dispatcher.tell(&alerts, open.as_deref().map(|open| (open, now)), deliveries, ticket);
+        });
+        for alert in alerts {
             let node = alert.node.as_ref().map_or("", |node| node.as_str());
             let summary = alert.findings.first().map_or("", |finding| &finding.summary);
             tracing::info!(id = alert.id, node, status = ?alert.status, severity = %alert.severity, summary, "alert");
-            for receiver in &receivers {
-                self.outbox.send(receiver, Arc::clone(&alert), ticket);
-            }
         }
         (outcome, ticket)
+    }
+
+    /// Judges, routes and sends by this config from now on.
+    pub fn reconfigure(&self, config: &Config) {
+        self.pulse.configure(config.alerts.heartbeat.as_ref());
+        self.update(|fleet, _| {
+            fleet.set_settings(config.rules.clone());
+            self.dispatcher.lock().configure(config);
+        });
+    }
+
+    /// Says why the config file as it is now was refused, or that it was not.
+    pub fn set_config_error(&self, error: Option<String>) {
+        *self.config_error.lock() = error;
+    }
+
+    /// The silences in force.
+    pub fn silences(&self) -> Silences {
+        self.dispatcher.lock().silences()
+    }
+
+    /// Begins a silence, and waits until it is stored.
+    pub async fn silence(&self, new: NewSilence) -> Result<Silence, SilenceRefusal> {
+        self.stored(self.update(|_, now| self.dispatcher.lock().silence(new, now))).await
+    }
+
+    /// Ends a silence early. What it held back and still stands goes out.
+    pub async fn unsilence(&self, id: &str) -> Option<Silence> {
+        self.stored(self.update(|_, _| self.dispatcher.lock().unsilence(id))).await
+    }
+
+    async fn stored<T>(&self, (outcome, ticket): (T, Ticket)) -> T {
+        let _ = tokio::time::timeout(COMMIT_PATIENCE, self.journal.committed(ticket)).await;
+        outcome
+    }
+
+    /// Sends a test alert, and says what each receiver made of it.
+    pub async fn test_alert(&self, trial: Trial) -> Result<Vec<TrialOutcome>, UnknownReceiver> {
+        let outcomes = self.dispatcher.lock().try_routes(trial)?;
+        Ok(outcomes.await)
+    }
+
+    /// Sends the heartbeat. Ends only with an error.
+    pub async fn beat(self: Arc<Self>) -> anyhow::Result<()> {
+        // A fleet whose lock is stuck judges nothing, and must stop the heartbeat too.
+        self.pulse.run(|| self.read(|_, now| self.dispatcher.lock().is_able(now))).await
     }
 
     /// Reads the fleet.
@@ -116,10 +194,14 @@ impl Hub {
 
     /// How the collector itself is.
     pub fn collector_status(&self) -> CollectorStatus {
+        let receivers =
+            self.read(|fleet, _| self.dispatcher.lock().status(|it| fleet.has_pool(it)));
         CollectorStatus {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             store_error: self.journal.error(),
-            receivers: self.outbox.status(),
+            receivers,
+            heartbeat: self.pulse.status(),
+            config_error: self.config_error.lock().clone(),
             trust: self.trust.status(Timestamp::now()),
         }
     }

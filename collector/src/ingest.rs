@@ -23,7 +23,7 @@ use tonic::{
 };
 
 use self::refusals::RefusalLog;
-use crate::hub::Hub;
+use crate::{hub::Hub, reload::LiveConfig};
 
 const KEEPALIVE: Duration = Duration::from_secs(15);
 const STREAMS_PER_CONNECTION: u32 = 16;
@@ -33,6 +33,7 @@ const QUEUED_CONNECTIONS: usize = 64;
 /// What every connection and stream shares.
 struct Intake {
     hub: Arc<Hub>,
+    config: LiveConfig,
     refusals: RefusalLog,
 }
 
@@ -40,9 +41,10 @@ struct Intake {
 pub async fn serve(
     listener: TcpListener,
     hub: Arc<Hub>,
+    config: LiveConfig,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let intake = Arc::new(Intake { hub, refusals: RefusalLog::default() });
+    let intake = Arc::new(Intake { hub, config, refusals: RefusalLog::default() });
     let reports =
         ReportServiceServer::new(Reports { intake: Arc::clone(&intake), stop: stop.clone() })
             .max_decoding_message_size(limits::MESSAGE_BYTES);

@@ -10,8 +10,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    alerts::Alert,
-    config::Name,
+    alerts::Deliveries,
     store::{Batch, Store},
 };
 
@@ -42,14 +41,25 @@ struct Pending {
 impl Journal {
     /// Adds changes to the next commit.
     pub fn append(&self, changes: Batch) -> Ticket {
-        let mut pending = self.pending.lock();
-        pending.batch.absorb(changes);
-        Ticket(pending.batches_taken + 1)
+        self.append_with(changes, |_, _| {})
     }
 
-    /// Notes that `receiver` needs `alert` no more.
-    pub fn settle(&self, receiver: &Name, alert: &Alert) {
-        self.pending.lock().batch.settled.push((receiver.clone(), alert.id.clone()));
+    /// The same, with what `more` adds to them. It is told which commit they will be in.
+    pub fn append_with(
+        &self,
+        changes: Batch,
+        more: impl FnOnce(&mut Deliveries, Ticket),
+    ) -> Ticket {
+        let mut pending = self.pending.lock();
+        let ticket = Ticket(pending.batches_taken + 1);
+        pending.batch.absorb(changes);
+        more(&mut pending.batch.deliveries, ticket);
+        ticket
+    }
+
+    /// Notes what a receiver has taken, and hurries the commit: until then a crash repeats it.
+    pub fn record_soon(&self, note: impl FnOnce(&mut Deliveries)) {
+        note(&mut self.pending.lock().batch.deliveries);
         self.urgent.notify_one();
     }
 

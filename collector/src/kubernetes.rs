@@ -44,6 +44,14 @@ pub async fn from_kubeconfig(
     file: Option<&Path>,
     context: Option<String>,
 ) -> anyhow::Result<Client> {
+    client(read_kubeconfig(file, context).await?)
+}
+
+/// The settings of that connection.
+pub async fn read_kubeconfig(
+    file: Option<&Path>,
+    context: Option<String>,
+) -> anyhow::Result<Config> {
     let kubeconfig = file.map_or_else(Kubeconfig::read, Kubeconfig::read_from);
     if let Err(KubeconfigError::ReadConfig(error, path)) = &kubeconfig {
         anyhow::bail!("cannot use the kubeconfig {}: {error}", path.display());
@@ -51,10 +59,11 @@ pub async fn from_kubeconfig(
     let options = KubeConfigOptions { context, ..KubeConfigOptions::default() };
     let config = async { Config::from_custom_kubeconfig(kubeconfig?, &options).await };
     // Its errors already hold the text of their causes.
-    client(config.await.map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))?)
+    config.await.map_err(|error| anyhow::anyhow!("cannot use the kubeconfig: {error}"))
 }
 
-fn client(mut config: Config) -> anyhow::Result<Client> {
+/// Connects with these settings.
+pub fn client(mut config: Config) -> anyhow::Result<Client> {
     config.connect_timeout = Some(CONNECT_WITHIN);
     Client::try_from(config).context("cannot set up the Kubernetes client")
 }

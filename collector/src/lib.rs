@@ -15,6 +15,7 @@ pub mod kubernetes;
 pub mod metrics;
 pub mod operations;
 pub mod reach;
+pub mod reload;
 pub mod report;
 pub mod rules;
 pub mod server;

@@ -11,6 +11,7 @@ mod thresholds;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use self::{
     identity::{BoshInstance, CloudInstance, Identity, NodeName, Platform},
@@ -32,7 +33,7 @@ pub use self::{
 pub type Uptime = SignedDuration;
 
 /// Names an event for ever, however often it is sent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct EventId {
     /// The spool that it was first put in.
     pub spool: u64,
@@ -41,7 +42,7 @@ pub struct EventId {
 }
 
 /// Something that happened once on a node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     /// Its name.
     pub id: EventId,
@@ -50,13 +51,14 @@ pub struct Event {
     /// When, by the node's wall clock.
     pub at: Timestamp,
     /// When, in that boot.
+    #[schema(value_type = String, format = Duration)]
     pub uptime: Uptime,
     /// What happened.
     pub kind: EventKind,
 }
 
 /// What happened.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum EventKind {
     /// The cloud announced something.

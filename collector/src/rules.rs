@@ -38,8 +38,9 @@ pub use self::{
     census::Census,
     departures::judge_departures,
     drains::judge_volumes,
-    gauge::{Gauge, Resource, gauges},
+    gauge::{Gauge, Measure, Resource, gauges},
     judgement::{Candidate, Judgement},
+    limits::limit_gauges,
     platforms::judge_platform,
 };
 use crate::{

@@ -1,24 +1,26 @@
 //! Starts a collector's parts, and stops them all when one ends.
 
-use std::{collections::BTreeMap, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
 use jiff::Timestamp;
 use tokio::{
     net::TcpListener,
+    sync::watch,
     task::JoinSet,
     time::{self, MissedTickBehavior},
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    alerts::Outbox,
-    config::{Config, Name, OperationRules, Retention},
+    alerts::Dispatcher,
+    config::{Config, Name, PageUrl},
     fleet::Fleet,
     hub::Hub,
     ingest,
-    journal::{Journal, Ticket},
+    journal::Journal,
     kubernetes, operations,
+    reload::{ConfigFile, LiveConfig, Reloader},
     store::Store,
     trust::{self, Trust},
     web,
@@ -35,6 +37,8 @@ pub struct Settings {
     pub cluster: Name,
     /// The config file's contents, with the flags applied.
     pub config: Config,
+    /// The file to follow, if it can change.
+    pub config_file: Option<ConfigFile>,
     /// Where the database is.
     pub data_dir: PathBuf,
     /// Where agents connect.
@@ -54,11 +58,11 @@ pub struct Settings {
 /// A collector that has its ports and its state, and is not yet serving.
 pub struct Server {
     hub: Arc<Hub>,
-    retention: Retention,
+    config: Config,
+    reloader: Option<Reloader>,
     access: web::Access,
     kubernetes: Option<kubernetes::Settings>,
     platforms: Vec<operations::Watcher>,
-    operation_rules: OperationRules,
     grpc: TcpListener,
     http: TcpListener,
 }
@@ -69,6 +73,7 @@ impl Server {
         let Settings {
             cluster,
             config,
+            config_file,
             data_dir,
             grpc,
             http,
@@ -86,28 +91,22 @@ impl Server {
         let store = Store::open(&data_dir).await?;
         let trust = Arc::new(Trust::start(trust, &data_dir).await?);
         let journal = Arc::new(Journal::default());
-        let outbox = Outbox::new(&config.alerts, &journal)?;
-        let operation_rules = config.rules.operations.clone();
+        let own_page = PageUrl::localhost(http.local_addr()?.port());
+        let recollection = store.recollection().await?;
+        let dispatcher =
+            Dispatcher::new(cluster.clone(), own_page, Arc::clone(&journal), recollection)?;
         let saved = store.saved_fleet(Timestamp::now()).await?;
-        let mut fleet = Fleet::new(cluster, config.rules, saved, Timestamp::now());
+        let mut fleet = Fleet::new(cluster, config.rules.clone(), saved, Timestamp::now());
         for watcher in &platforms {
             fleet.follow_platform(watcher.platform(), Timestamp::now());
         }
         if kubernetes.is_some() {
             fleet.follow_cluster(Timestamp::now());
         }
-        resume_deliveries(&store, &outbox).await?;
-        let hub = Arc::new(Hub::new(fleet, outbox, journal, store, trust));
-        Ok(Self {
-            hub,
-            retention: config.retention,
-            access,
-            kubernetes,
-            platforms,
-            operation_rules,
-            grpc,
-            http,
-        })
+        let hub = Arc::new(Hub::new(fleet, dispatcher, journal, store, trust));
+        hub.reconfigure(&config);
+        let reloader = config_file.map(Reloader::new).transpose()?;
+        Ok(Self { hub, config, reloader, access, kubernetes, platforms, grpc, http })
     }
 
     /// Where agents connect.
@@ -127,25 +126,34 @@ impl Server {
 
     /// Serves until `stop`, or until a part fails, and then saves everything.
     pub async fn run(self, stop: CancellationToken) -> anyhow::Result<()> {
-        let Self { hub, retention, access, kubernetes, platforms, operation_rules, grpc, http } =
-            self;
+        let Self { hub, config, reloader, access, kubernetes, platforms, grpc, http } = self;
+        // The sender lives to the end, even with no file to follow, since its parts wait on it.
+        let (new_config, config) = watch::channel(config);
         let stop = stop.child_token();
         let stop_journal = CancellationToken::new();
         let mut journal =
             tokio::spawn(Arc::clone(&hub.journal).run(hub.store.clone(), stop_journal.clone()));
         let mut parts = JoinSet::new();
-        parts.spawn(ingest::serve(grpc, Arc::clone(&hub), stop.clone()));
+        parts.spawn(ingest::serve(grpc, Arc::clone(&hub), config.clone(), stop.clone()));
         parts.spawn(Arc::clone(&hub.trust).run(stop.clone()));
-        parts.spawn(web::serve(http, Arc::clone(&hub), access, stop.clone()));
+        parts.spawn(web::serve(http, Arc::clone(&hub), access, config.clone(), stop.clone()));
         if let Some(kubernetes) = kubernetes {
             parts.spawn(kubernetes::follow(kubernetes, Arc::clone(&hub), stop.clone()));
         }
         for watcher in platforms {
-            let rules = operation_rules.clone();
-            parts.spawn(operations::follow(watcher, rules, Arc::clone(&hub), stop.clone()));
+            parts.spawn(operations::follow(
+                watcher,
+                config.clone(),
+                Arc::clone(&hub),
+                stop.clone(),
+            ));
         }
         parts.spawn(tick(Arc::clone(&hub), stop.clone()));
-        parts.spawn(prune(hub.store.clone(), retention, stop.clone()));
+        parts.spawn(until(stop.clone(), Arc::clone(&hub).beat()));
+        parts.spawn(until(stop.clone(), prune(hub.store.clone(), config)));
+        if let Some(reloader) = reloader {
+            parts.spawn(until(stop.clone(), reloader.run(Arc::clone(&hub), new_config.clone())));
+        }
 
         let outcome = tokio::select! {
             biased;
@@ -170,17 +178,11 @@ impl Server {
     }
 }
 
-async fn resume_deliveries(store: &Store, outbox: &Outbox) -> anyhow::Result<()> {
-    let mut stranded = BTreeMap::<Name, u64>::new();
-    for (receiver, alert) in store.undelivered().await? {
-        if !outbox.send(&receiver, Arc::new(alert), Ticket::default()) {
-            *stranded.entry(receiver).or_default() += 1;
-        }
-    }
-    for (receiver, alerts) in stranded {
-        tracing::warn!(%receiver, alerts, "alerts are kept for a receiver that is not configured");
-    }
-    Ok(())
+async fn until(
+    stop: CancellationToken,
+    part: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    stop.run_until_cancelled(part).await.unwrap_or(Ok(()))
 }
 
 async fn tick(hub: Arc<Hub>, stop: CancellationToken) -> anyhow::Result<()> {
@@ -192,15 +194,12 @@ async fn tick(hub: Arc<Hub>, stop: CancellationToken) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn prune(store: Store, retention: Retention, stop: CancellationToken) -> anyhow::Result<()> {
-    let forever = async {
-        loop {
-            if let Err(error) = store.prune(&retention, Timestamp::now()).await {
-                tracing::warn!("cannot delete old history: {error:#}");
-            }
-            time::sleep(PRUNE_EVERY).await;
+async fn prune(store: Store, config: LiveConfig) -> anyhow::Result<()> {
+    loop {
+        let retention = config.borrow().retention;
+        if let Err(error) = store.prune(&retention, Timestamp::now()).await {
+            tracing::warn!("cannot delete old history: {error:#}");
         }
-    };
-    stop.run_until_cancelled(forever).await;
-    Ok(())
+        time::sleep(PRUNE_EVERY).await;
+    }
 }

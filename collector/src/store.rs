@@ -1,6 +1,7 @@
 //! State, history and the alert outbox, in SQLite. No other module holds SQL.
 
 mod batch;
+mod deliveries;
 mod departures;
 mod read;
 mod retention;

@@ -4,12 +4,27 @@
 pub fn printable(text: &str) -> String {
     text.chars()
         .map(|character| match character {
-            '\t' | '\n' | '\r' => ' ',
-            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
+            '\t' | '\n' | '\r' | '\u{2028}' | '\u{2029}' => ' ',
+            // Unicode's Bidi_Control characters.
+            '\u{61c}'
+            | '\u{200e}'
+            | '\u{200f}'
+            | '\u{202a}'..='\u{202e}'
+            | '\u{2066}'..='\u{2069}' => char::REPLACEMENT_CHARACTER,
             control if control.is_control() => char::REPLACEMENT_CHARACTER,
             other => other,
         })
         .collect()
+}
+
+/// `text` on one line, and cut to at most `most_bytes` with an ellipsis.
+pub fn clipped(text: &str, most_bytes: usize) -> String {
+    let mut text = printable(text);
+    if text.len() > most_bytes {
+        text.truncate(text.floor_char_boundary(most_bytes.saturating_sub('…'.len_utf8())));
+        text.push('…');
+    }
+    text
 }
 
 /// `text` as exactly one word of a shell command.

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{task, time};
 use tokio_util::sync::CancellationToken;
+use utoipa::ToSchema;
 
 use self::{
     agents::ClientCa,
@@ -116,7 +117,7 @@ pub enum Denial {
 }
 
 /// How the certificates and credentials are.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TrustStatus {
     /// When agents will stop accepting the collector, unless something is renewed first.
     pub certificate_expires_at: Option<Timestamp>,

@@ -30,6 +30,14 @@ pub fn bytes(amount: u64) -> String {
     ByteSize(amount).display().iec().to_string()
 }
 
+/// For example `5,340,725`.
+pub fn count(amount: u64) -> String {
+    match (amount / 1000, amount % 1000) {
+        (0, ones) => ones.to_string(),
+        (thousands, ones) => format!("{},{ones:03}", count(thousands)),
+    }
+}
+
 /// A duration at the precision that an estimate deserves, for example `3 min` or `2 h 10 min`.
 pub fn roughly(duration: SignedDuration) -> String {
     let seconds = duration.as_secs().max(0);
@@ -56,6 +64,11 @@ pub fn due(estimate: Timestamp, now: Timestamp) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn counts_are_grouped_by_thousands() {
+        assert_eq!([0, 999, 1000, 5_040_007].map(count), ["0", "999", "1,000", "5,040,007"]);
+    }
 
     #[test]
     fn durations_lose_precision_as_they_grow() {

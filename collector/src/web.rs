@@ -7,7 +7,6 @@ mod pages;
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
-    Router,
     extract::State,
     http::{HeaderValue, StatusCode, header},
     middleware,
@@ -17,16 +16,26 @@ use axum::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-pub use self::access::{Access, TOKEN_HEADER};
-use crate::{hub::Hub, metrics};
+pub use self::{
+    access::{Access, TOKEN_HEADER},
+    api::alerting::{SilenceList, TrialReport},
+};
+use crate::{hub::Hub, metrics, reload::LiveConfig};
 
 /// Pages load nothing from elsewhere and run no inline script, so text from a node cannot either.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-const ASSETS: [(&str, &str, &str); 3] = [
-    ("/assets/page.css", "text/css; charset=utf-8", include_str!("../assets/page.css")),
+const STYLES: &str = concat!(
+    include_str!("../assets/base.css"),
+    include_str!("../assets/parts.css"),
+    include_str!("../assets/views.css"),
+);
+
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("/assets/page.css", "text/css; charset=utf-8", STYLES),
     ("/assets/page.js", "text/javascript; charset=utf-8", include_str!("../assets/page.js")),
+    ("/assets/morph.js", "text/javascript; charset=utf-8", include_str!("../assets/morph.js")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 
@@ -35,20 +44,15 @@ pub async fn serve(
     listener: TcpListener,
     hub: Arc<Hub>,
     access: Access,
+    config: LiveConfig,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
     let has_login = matches!(access, Access::Token);
-    let mut router = Router::new()
-        .route("/", get(pages::fleet))
-        .route("/nodes/{name}", get(pages::node))
-        .route("/drains", get(pages::drains))
-        .route("/operations", get(pages::operations))
-        .route("/departures", get(pages::departures::list))
-        .route("/departures/{id}", get(pages::departures::one))
+    let mut router = pages::routes()
         .nest("/api", api::routes())
         .route("/metrics", get(scrape))
         .fallback(pages::not_found)
-        .layer(middleware::from_fn_with_state((access, Arc::clone(&hub)), access::guard))
+        .layer(middleware::from_fn_with_state((access.clone(), Arc::clone(&hub)), access::guard))
         .route("/healthz", get(probe))
         .route("/readyz", get(probe));
     if has_login {
@@ -57,7 +61,8 @@ pub async fn serve(
     for (path, content_type, body) in ASSETS {
         router = router.route(path, get(([(header::CONTENT_TYPE, content_type)], body)));
     }
-    let router = router.layer(middleware::map_response(harden)).with_state(hub);
+    let same_site = middleware::from_fn_with_state((access, config), access::cross_site::guard);
+    let router = router.layer(same_site).layer(middleware::map_response(harden)).with_state(hub);
     let service = router.into_make_service_with_connect_info::<SocketAddr>();
     Ok(axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await?)
 }
@@ -70,7 +75,7 @@ async fn probe(State(hub): State<Arc<Hub>>) -> &'static str {
 }
 
 async fn scrape(State(hub): State<Arc<Hub>>) -> Response {
-    match metrics::render(&hub.status(), &hub.counters) {
+    match metrics::render(&hub.status(), &hub.silences(), &hub.counters) {
         Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
             .into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

@@ -1,5 +1,8 @@
 //! The commands, their exit codes and their messages.
 
+mod alerts;
+mod shell;
+
 use std::fs;
 
 use forenode_tests::{
@@ -21,9 +24,16 @@ use tempfile::TempDir;
 const ANY_PORTS: [&str; 4] = ["--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"];
 
 #[track_caller]
-fn assert_exit(exit: &Exit, code: i32, words: &str) {
+pub fn assert_exit(exit: &Exit, code: i32, words: &str) {
     assert_eq!(exit.code, Some(code), "{exit:#?}");
     assert!(exit.stdout.contains(words) || exit.stderr.contains(words), "no {words} in {exit:#?}");
+}
+
+/// The JSON that a command printed, once it has ended with this code.
+#[track_caller]
+pub fn printed(exit: &Exit, code: i32) -> Value {
+    assert_eq!(exit.code, Some(code), "{exit:#?}");
+    serde_json::from_str(&exit.stdout).expect("nothing but JSON")
 }
 
 fn check(machine: &Machine, format: &str) -> Exit {

@@ -126,6 +126,15 @@ fn a_users_pattern_reaches_the_agent_and_finds_a_line_from_before() {
 }
 
 #[test]
+fn a_pattern_added_by_a_reload_reaches_a_connected_agent() {
+    let scene = scene(&Config::quick());
+    log(&scene.machine, XID);
+    let patterns = serde_json::json!([{"name": "gpu-lost", "match": "NVRM: Xid*79,"}]);
+    scene.collector.reconfigure(&Config::quick().rule("kernel_log.patterns", patterns));
+    scene.await_firing("kernel-pattern", Severity::Warning);
+}
+
+#[test]
 fn a_restarted_agent_repeats_nothing_and_loses_nothing() {
     let mut scene = scene(&Config::quick());
     log(&scene.machine, FAULTS);

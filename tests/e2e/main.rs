@@ -1,7 +1,10 @@
 //! End-to-end tests: the real agent and collector, with stand-ins for all that is around them.
 
+#![allow(clippy::unwrap_used, reason = "a helper fails its test as the test itself would")]
+
 mod bosh;
 mod bosh_health;
+mod browser;
 mod cli;
 mod confinement;
 mod delivery;
@@ -10,6 +13,7 @@ mod disk;
 mod forecast;
 mod gke;
 mod grpcurl;
+mod hostile_text;
 mod http_routes;
 mod kernel_log;
 mod kubelet;
@@ -19,10 +23,15 @@ mod metadata;
 mod metadata_stand_in;
 mod mounts;
 mod notices;
+mod openapi;
 mod operations;
 mod preflight;
+mod prometheus;
 mod protocol;
 mod real_disk;
+mod receivers;
+mod reload;
 mod runtime;
 mod silence;
+mod silences;
 mod trust;

@@ -1,6 +1,6 @@
 //! The real collector, as a child process.
 
-use std::fs;
+use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -35,6 +35,13 @@ impl Config {
             .rule("agent.silent_after", "5m")
     }
 
+    /// Sets `page_url`.
+    #[must_use]
+    pub fn page_url(mut self, url: &str) -> Self {
+        self.0["page_url"] = url.into();
+        self
+    }
+
     /// Sets a key under `rules`, given with dots.
     #[must_use]
     pub fn rule(mut self, key: &str, value: impl Into<Value>) -> Self {
@@ -43,12 +50,25 @@ impl Config {
         self
     }
 
+    /// Sets a key under `alerts`.
+    #[must_use]
+    pub fn alerts(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.0["alerts"][key] = value.into();
+        self
+    }
+
     /// Adds a plain webhook.
     #[must_use]
-    pub fn receiver(mut self, name: &str, url: &str) -> Self {
+    pub fn receiver(self, name: &str, url: &str) -> Self {
+        self.any_receiver(json!({"name": name, "webhook": {"url": url}}))
+    }
+
+    /// Adds a receiver, as it is written in the file.
+    #[must_use]
+    pub fn any_receiver(mut self, receiver: Value) -> Self {
         let receivers = &mut self.0["alerts"]["receivers"];
         let mut list = receivers.as_array().cloned().unwrap_or_default();
-        list.push(json!({"name": name, "webhook": {"url": url}}));
+        list.push(receiver);
         *receivers = list.into();
         self
     }
@@ -84,8 +104,20 @@ impl Collector {
     /// The same, with an environment.
     #[track_caller]
     pub fn with_variables(config: &Config, flags: &[&str], variables: Variables) -> Self {
+        Self::with_data(config, flags, variables, |_| {})
+    }
+
+    /// The same, on a data folder that `fill` has written to.
+    #[track_caller]
+    pub fn with_data(
+        config: &Config,
+        flags: &[&str],
+        variables: Variables,
+        fill: impl FnOnce(&Path),
+    ) -> Self {
         let flags: Vec<_> = flags.iter().map(ToString::to_string).collect();
         let folder = TempDir::new().expect("a data folder");
+        fill(&folder.path().join("data"));
         // JSON is YAML.
         fs::write(folder.path().join("config.yaml"), config.0.to_string()).expect("a config file");
         let (grpc, http) = (Port::reserve(), Port::reserve());
@@ -98,6 +130,18 @@ impl Collector {
     pub fn start_again(&mut self) {
         assert!(!self.process.is_running(), "the collector is still running");
         self.process = spawn(&self.grpc, &self.http, &self.flags, &self.variables, &self.folder);
+    }
+
+    /// The file of its `--config`.
+    pub fn config_file(&self) -> std::path::PathBuf {
+        self.folder.path().join("config.yaml")
+    }
+
+    /// Replaces that file, as an editor does. The collector takes it up a moment later.
+    pub fn reconfigure(&self, config: &Config) {
+        let draft = self.folder.path().join("draft");
+        fs::write(&draft, config.0.to_string()).expect("a config file");
+        fs::rename(draft, self.config_file()).expect("a replaced file");
     }
 
     /// The value for an agent's `--collector`.

@@ -6,14 +6,18 @@
 #![allow(clippy::missing_panics_doc, reason = "any call here fails its test by panicking")]
 
 pub mod agent;
+pub mod alertmanager;
 pub mod api;
 pub mod binaries;
+pub mod browser;
 pub mod collector;
+pub mod crowd;
 pub mod host;
 pub mod http;
 pub mod objects;
 pub mod port;
 pub mod process;
+pub mod prometheus;
 pub mod raw_agent;
 pub mod scene;
 pub mod stand_in;

@@ -85,11 +85,13 @@ impl Stream {
             tokio::select! {
                 // Responses come first, since they hold the reason when a stream is refused.
                 biased;
-                response = receive(&mut self.responses) => {
-                    if let Some(Body::Ack(ack)) = response? {
-                        outbox.acknowledge(ack.sequence);
+                response = receive(&mut self.responses) => match response? {
+                    Some(Body::Ack(ack)) => outbox.acknowledge(ack.sequence),
+                    Some(Body::Welcome(welcome)) => {
+                        uplink.node.log_patterns.send_replace(welcome.log_patterns);
                     }
-                }
+                    None => {}
+                },
                 () = sleep_until(ack_due), if waiting_since.is_some() => {
                     return Err(Error::Late("acknowledge an event"));
                 }

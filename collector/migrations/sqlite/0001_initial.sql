@@ -47,11 +47,27 @@ CREATE TABLE alerts (
 CREATE INDEX alerts_by_node ON alerts (node, position);
 CREATE INDEX alerts_by_age ON alerts (at);
 
--- A row for each alert that a receiver has yet to take.
+-- Each alert that a webhook has yet to take, as its route and the silences have left it.
 CREATE TABLE outbox (
-    alert TEXT NOT NULL REFERENCES alerts (id) ON DELETE CASCADE,
+    position INTEGER PRIMARY KEY AUTOINCREMENT,
     receiver TEXT NOT NULL,
-    PRIMARY KEY (alert, receiver)
+    id TEXT NOT NULL,
+    body TEXT NOT NULL,
+    UNIQUE (receiver, id)
+) STRICT;
+
+-- What each receiver believes to be open, and the messages that stand for it there.
+CREATE TABLE memos (
+    receiver TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (receiver, kind, key)
+) STRICT;
+
+CREATE TABLE silences (
+    id TEXT PRIMARY KEY,
+    body TEXT NOT NULL
 ) STRICT;
 
 -- `summary` is what lists show. A worker that may yet come back has its `shown_from` in the future.

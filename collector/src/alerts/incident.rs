@@ -38,7 +38,7 @@ pub struct Transition {
     resolution: Option<Resolution>,
 }
 
-fn outline(findings: &[Finding]) -> BTreeSet<(FindingKey, Severity)> {
+pub(super) fn outline(findings: &[Finding]) -> BTreeSet<(FindingKey, Severity)> {
     findings.iter().map(|finding| (finding.key(), finding.severity)).collect()
 }
 
@@ -47,6 +47,17 @@ fn outline(findings: &[Finding]) -> BTreeSet<(FindingKey, Severity)> {
 fn emergencies(findings: &[Finding]) -> BTreeSet<Option<Code>> {
     let critical = findings.iter().filter(|finding| finding.severity == Severity::Critical);
     critical.map(|finding| Some(finding.code).filter(|code| code.stands_alone())).collect()
+}
+
+/// Whether going from `told` to `findings` should wake someone.
+pub(super) fn pages(told: &[Finding], findings: &[Finding]) -> bool {
+    !emergencies(findings).is_subset(&emergencies(told))
+}
+
+/// Those of `told` that are not among `findings`.
+pub(super) fn cleared(told: &[Finding], findings: &[Finding]) -> Vec<FindingKey> {
+    let current: BTreeSet<_> = findings.iter().map(Finding::key).collect();
+    told.iter().map(Finding::key).filter(|key| !current.contains(key)).collect()
 }
 
 impl Incident {
@@ -58,10 +69,8 @@ impl Incident {
         }
         let fresh = Open { opened_at: now, transitions: 0, told: Vec::new() };
         let Open { opened_at, transitions, told } = self.open.take().unwrap_or(fresh);
-        let current: BTreeSet<_> = findings.iter().map(Finding::key).collect();
-        let cleared = told.iter().map(Finding::key).filter(|key| !current.contains(key)).collect();
+        let (cleared, page) = (cleared(&told, &findings), pages(&told, &findings));
         let number = transitions + 1;
-        let page = !emergencies(&findings).is_subset(&emergencies(&told));
         let resolution = findings.is_empty().then_some(Resolution::Recovered);
         let (status, findings) = if findings.is_empty() {
             (AlertStatus::Resolved, told)
@@ -70,6 +79,19 @@ impl Incident {
             (AlertStatus::Firing, findings)
         };
         Some(Transition { opened_at, number, status, findings, cleared, page, resolution })
+    }
+
+    /// Its last transition over again, with the findings as they are worded now.
+    pub fn restate(&self, findings: Vec<Finding>) -> Option<Transition> {
+        self.open.as_ref().map(|open| Transition {
+            opened_at: open.opened_at,
+            number: open.transitions,
+            status: AlertStatus::Firing,
+            findings,
+            cleared: Vec::new(),
+            page: false,
+            resolution: None,
+        })
     }
 
     /// Ends it because what it was about has left, not because it has recovered.
@@ -96,12 +118,15 @@ impl Transition {
             status: self.status,
             cluster: cluster.clone(),
             node: node.cloned(),
+            pool: None,
+            url: None,
             at,
             severity: severity.unwrap_or(Severity::Info),
             page: self.page,
             resolution: self.resolution,
             findings: self.findings,
             cleared: self.cleared,
+            test: false,
         }
     }
 }

@@ -10,6 +10,7 @@ use super::{
     output::{self, OutputOptions},
 };
 use crate::{
+    alerts::Silences,
     config::{Config, Name, Period},
     fleet::{Fleet, Saved, view::FleetView},
     report::decode,
@@ -30,9 +31,9 @@ pub(super) struct Options {
 pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
     let config = Config::load(options.config.as_deref()).map_err(Failure::usage)?;
     let fleet = judge_once(config, options.node).await.map_err(Failure::could_not_tell)?;
-    options
-        .output
-        .print(&fleet, || fleet.nodes.iter().map(|node| output::node(node, fleet.at)).collect())?;
+    options.output.print(&fleet, || {
+        fleet.nodes.iter().map(|node| output::node(node, &Silences::default(), fleet.at)).collect()
+    })?;
     Ok(fleet.health().into())
 }
 

@@ -1,5 +1,6 @@
 //! How commands reach a collector: at a URL, on this machine, or through the kubeconfig.
 
+mod call;
 mod cluster;
 mod discovery;
 
@@ -10,24 +11,26 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, anyhow, bail};
-use http::{HeaderMap, HeaderValue, StatusCode};
+use anyhow::{Context, anyhow};
+use http::{HeaderMap, HeaderValue, Method, header};
 use kube::config::Kubeconfig;
 use reqwest::redirect::Policy;
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use tokio::{net::TcpStream, time};
 use url::Url;
 
-use self::cluster::InCluster;
-use super::{exit::Failure, object_name};
-use crate::{
-    kubernetes,
-    text::{printable, shell_word},
-    trust,
-    web::TOKEN_HEADER,
+use self::{
+    call::{Answer, Call},
+    cluster::InCluster,
 };
+use super::{
+    exit::Failure, invocation::Invocation, object_name, output::OutputOptions, progress::note,
+};
+use crate::{kubernetes, text::shell_word, trust, web::TOKEN_HEADER};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// A test alert waits for its receivers.
+const CHANGE_TIMEOUT: Duration = Duration::from_mins(1);
 const LOCAL: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 7080);
 
 #[derive(clap::Args)]
@@ -58,8 +61,17 @@ fn http_url(text: &str) -> Result<Url, String> {
     url.ok_or_else(|| "it must be a URL that starts with http:// or https://".to_owned())
 }
 
-/// `--server` for a command that asks only the collector, and so has no use for a cluster beside it.
-pub(super) fn without_cluster(server: clap::Arg) -> clap::Arg {
+// The flags of a command that asks only the collector, and so has no use for a cluster beside it.
+#[derive(clap::Args)]
+#[command(mut_arg("server", without_cluster))]
+pub(super) struct Asking {
+    #[command(flatten)]
+    pub(super) output: OutputOptions,
+    #[command(flatten)]
+    pub(super) client: ClientOptions,
+}
+
+fn without_cluster(server: clap::Arg) -> clap::Arg {
     server.conflicts_with_all(["kubeconfig", "context", "namespace"])
 }
 
@@ -87,22 +99,39 @@ impl ClientOptions {
 
     /// Finds the collector. When the user has not said which, it says on stderr which it chose.
     pub(super) async fn connect(self) -> Result<Client, Failure> {
+        Box::pin(self.find(true)).await
+    }
+
+    /// The same, for a change. A request that seems to have failed may have arrived, so none is repeated.
+    pub(super) async fn connect_for_change(self) -> Result<Client, Failure> {
+        Box::pin(self.find(false)).await
+    }
+
+    async fn find(self, may_retry: bool) -> Result<Client, Failure> {
         let token = self.token().map_err(Failure::usage)?;
         if let Some(url) = &self.server {
             return Ok(Client::new(Route::Direct(url.clone()), token));
         }
         if self.names_cluster() || self.namespace.is_some() {
-            return self.through_kubernetes(token).await;
+            return self.through_kubernetes(token, may_retry).await;
         }
         let context = Kubeconfig::read().map(|kubeconfig| kubeconfig.current_context);
         let context = context.map(|context| context.filter(|context| !context.is_empty()));
-        if matches!(time::timeout(TIMEOUT, TcpStream::connect(LOCAL)).await, Ok(Ok(_))) {
+        // Whoever types `kubectl` means the current context, whatever listens on this machine.
+        if Invocation::current() == Invocation::Plugin && matches!(context, Ok(Some(_))) {
+            return self.through_kubernetes(token, may_retry).await;
+        }
+        let url = format!("http://{LOCAL}").parse().map_err(Failure::problem)?;
+        let is_listening =
+            matches!(time::timeout(TIMEOUT, TcpStream::connect(LOCAL)).await, Ok(Ok(_)));
+        // That is most likely the port-forward to the page, and Kubernetes can give a token.
+        let may_be_forwarded = is_listening && token.is_none() && matches!(context, Ok(Some(_)));
+        if is_listening && !(may_be_forwarded && asks_for_a_token(&url).await) {
             if let Ok(Some(context)) = context {
                 note(&format!(
                     "asking {LOCAL}; for the cluster's collector, add --context {context}"
                 ));
             }
-            let url = format!("http://{LOCAL}").parse().map_err(Failure::problem)?;
             return Ok(Client::new(Route::Direct(url), token));
         }
         let context = context
@@ -111,11 +140,18 @@ impl ClientOptions {
             .with_context(|| format!("no --server is given, and nothing listens on {LOCAL}"))
             .map_err(Failure::could_not_tell)?;
         note(&format!("asking the cluster of the context {context}"));
-        self.through_kubernetes(token).await
+        self.through_kubernetes(token, may_retry).await
     }
 
-    async fn through_kubernetes(self, token: Option<HeaderValue>) -> Result<Client, Failure> {
-        let client = self.cluster().await.map_err(Failure::usage)?;
+    async fn through_kubernetes(
+        self,
+        token: Option<HeaderValue>,
+        may_retry: bool,
+    ) -> Result<Client, Failure> {
+        let config = kubernetes::read_kubeconfig(self.kubeconfig.as_deref(), self.context).await;
+        let mut config = config.map_err(Failure::usage)?;
+        config.default_retry = may_retry;
+        let client = kubernetes::client(config).map_err(Failure::usage)?;
         let collector = discovery::find(client, self.namespace.as_deref()).await?;
         let token = match token {
             Some(token) => Some(token),
@@ -128,10 +164,6 @@ impl ClientOptions {
         let from_file = self.token_file.as_deref().map(trust::read_text).transpose()?;
         from_file.as_ref().or(self.token.as_ref()).map(|token| secret_header(token)).transpose()
     }
-}
-
-fn note(text: &str) {
-    eprintln!("forenode: {}", printable(text));
 }
 
 fn secret_header(token: &str) -> anyhow::Result<HeaderValue> {
@@ -175,60 +207,78 @@ impl Client {
 
     /// Gets `path`, such as `/api/v1/nodes`, and reads the answer as JSON.
     pub(super) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        let call = Call::new(Method::GET, path, &self.headers);
         let answer = match &self.route {
-            Route::Direct(url) => self.get_directly(url, path).await,
-            Route::Kubernetes(collector) => collector.get(path, &self.headers).await,
+            Route::Direct(url) => send_directly(url, call, TIMEOUT).await,
+            Route::Kubernetes(collector) => collector.get(&call).await,
         };
+        self.read(answer)
+    }
+
+    /// Posts `body` as JSON.
+    pub(super) async fn post<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T, Failure> {
+        let mut call = Call::new(Method::POST, path, &self.headers);
+        call.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        call.body = serde_json::to_vec(body).map_err(Failure::usage)?;
+        self.change(call).await
+    }
+
+    pub(super) async fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T, Failure> {
+        self.change(Call::new(Method::DELETE, path, &self.headers)).await
+    }
+
+    async fn change<T: DeserializeOwned>(&self, call: Call<'_>) -> Result<T, Failure> {
+        let answer = match &self.route {
+            Route::Direct(url) => send_directly(url, call, CHANGE_TIMEOUT).await,
+            Route::Kubernetes(collector) => collector.change(&call).await,
+        };
+        match answer.as_ref().ok().and_then(Answer::objection) {
+            Some(objection) => Err(Failure::usage(anyhow!(objection))),
+            None => self.read(answer),
+        }
+    }
+
+    fn read<T: DeserializeOwned>(&self, answer: anyhow::Result<Answer>) -> Result<T, Failure> {
         answer
             .and_then(Answer::json)
             .with_context(|| format!("cannot ask the collector {}", self.route))
             .map_err(Failure::could_not_tell)
     }
-
-    async fn get_directly(&self, server: &Url, path: &str) -> anyhow::Result<Answer> {
-        // A redirect would take the token along, wherever it led.
-        let redirects = if self.headers.is_empty() { Policy::default() } else { Policy::none() };
-        let client = reqwest::Client::builder().timeout(TIMEOUT).redirect(redirects).build()?;
-        let url = format!("{}{path}", server.as_str().trim_end_matches('/'));
-        let exchange = async {
-            let response = client.get(url).headers(self.headers.clone()).send().await?;
-            Ok(Answer { status: response.status(), body: response.bytes().await?.into() })
-        };
-        Ok(exchange.await.map_err(reqwest::Error::without_url)?)
-    }
 }
 
-/// A whole HTTP response.
-struct Answer {
-    status: StatusCode,
-    body: Vec<u8>,
+async fn asks_for_a_token(server: &Url) -> bool {
+    let call = Call::new(Method::GET, "/api/v1/silences", &HeaderMap::new());
+    let answer = send_directly(server, call, TIMEOUT).await;
+    answer.is_ok_and(|it| it.status == http::StatusCode::UNAUTHORIZED)
 }
 
-impl Answer {
-    /// The message, if this is an error from the collector itself and not from something in between.
-    fn error(&self) -> Option<String> {
-        #[derive(Deserialize)]
-        struct Body {
-            error: String,
-        }
-        serde_json::from_slice(&self.body).ok().map(|Body { error }| error)
-    }
-
-    fn json<T: DeserializeOwned>(self) -> anyhow::Result<T> {
-        if self.status.is_success() {
-            return serde_json::from_slice(&self.body)
-                .context("this version cannot read its answer");
-        }
-        let why = self.error().unwrap_or_else(|| format!("the answer is {}", self.status));
-        if self.status == StatusCode::UNAUTHORIZED {
-            bail!("{why}; give one with --token-file or --token");
-        }
-        bail!(why)
-    }
+async fn send_directly(server: &Url, call: Call<'_>, limit: Duration) -> anyhow::Result<Answer> {
+    // A redirect would take the token along, wherever it led, and would turn a POST into a GET.
+    let may_follow = call.headers.is_empty() && call.method == Method::GET;
+    let redirects = if may_follow { Policy::default() } else { Policy::none() };
+    let client = reqwest::Client::builder().connect_timeout(TIMEOUT).timeout(limit);
+    let url = format!("{}{}", server.as_str().trim_end_matches('/'), call.path);
+    let request = client.redirect(redirects).build()?.request(call.method, url);
+    let exchange = async {
+        let response = request.headers(call.headers).body(call.body).send().await?;
+        Ok(Answer { status: response.status(), body: response.bytes().await?.into() })
+    };
+    Ok(exchange.await.map_err(reqwest::Error::without_url)?)
 }
 
 /// Waits for the API server, but not for ever.
 async fn in_time<T>(request: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    let answer = time::timeout(TIMEOUT, request).await;
-    answer.map_err(|_| anyhow!("there is no answer in {} s", TIMEOUT.as_secs()))?
+    within(TIMEOUT, request).await
+}
+
+async fn within<T>(
+    limit: Duration,
+    request: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<T> {
+    let answer = time::timeout(limit, request).await;
+    answer.map_err(|_| anyhow!("there is no answer in {} s", limit.as_secs()))?
 }

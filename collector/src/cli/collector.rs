@@ -14,7 +14,8 @@ use super::{
     trust::TrustOptions,
 };
 use crate::{
-    config::{Config, Name, SecretUrl},
+    config::{Name, SecretUrl},
+    reload::{ConfigFile, Hangups, Overrides},
     server::{Server, Settings},
     trust,
     web::Access,
@@ -50,7 +51,7 @@ pub(super) struct ServingOptions {
     /// Post every alert to this URL. May be repeated, or hold one URL a line
     #[arg(long, env = "FORENODE_WEBHOOK", value_name = "URL", hide_env_values = true, value_parser = SecretUrlParser)]
     webhook: Vec<SecretUrls>,
-    /// A YAML file of rules, receivers and retention
+    /// A YAML file of rules, receivers and retention. Reloaded when it changes, and on SIGHUP
     #[arg(long, env = "FORENODE_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// Ask for the token in this file on the page and the API. Reloaded when it changes
@@ -120,14 +121,15 @@ impl ServingOptions {
             (false, true) => Access::Anyone,
             (false, false) => Access::Loopback,
         };
-        let mut config = Config::load(self.config.as_deref())?;
-        config.alerts.add_webhooks(self.webhook.concat())?;
+        let overrides =
+            Overrides { cluster_name: self.cluster_name, webhooks: self.webhook.concat() };
+        let (config, config_file) = ConfigFile::open(self.config, overrides)?;
         let default_dir =
             || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("forenode").join(role));
-        let cluster = self.cluster_name.or_else(|| config.cluster_name.clone());
         Ok(Settings {
-            cluster: cluster.unwrap_or_else(Name::default_cluster),
+            cluster: config.cluster_name.clone().unwrap_or_else(Name::default_cluster),
             config,
+            config_file,
             data_dir: self
                 .data_dir
                 .or_else(default_dir)
@@ -144,6 +146,8 @@ impl ServingOptions {
 
 pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
     let Options { grpc, serving, kubernetes, platforms, trust } = options;
+    // A service manager's reload must not end a collector that is starting, or has no file.
+    let _hangups = Hangups::listen().map_err(Failure::problem)?;
     let platforms = platforms.watchers()?;
     let kubernetes = kubernetes.settings().await.map_err(Failure::usage)?;
     let client = kubernetes.as_ref().map(|kubernetes| &kubernetes.client);

@@ -6,15 +6,14 @@ use anyhow::{Context, anyhow};
 use serde_json::value::RawValue;
 
 use super::{
-    client::{ClientOptions, without_cluster},
+    client::Asking,
     exit::{Failure, Verdict},
-    output::{self, OutputOptions},
+    output,
 };
 use crate::{departures::Departures, report::NodeName};
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(mut_arg("server", without_cluster))]
 pub(super) struct Options {
     /// Show this node's departures with their evidence, or the departure with this id
     node: Option<NodeName>,
@@ -22,17 +21,15 @@ pub(super) struct Options {
     #[arg(long, env = "FORENODE_EXPORT", value_name = "FILE", requires = "node")]
     export: Option<PathBuf>,
     #[command(flatten)]
-    output: OutputOptions,
-    #[command(flatten)]
-    client: ClientOptions,
+    asking: Asking,
 }
 
 pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
-    let client = options.client.connect().await?;
+    let client = options.asking.client.connect().await?;
     let query = options.node.as_ref().map(|node| format!("?node={node}")).unwrap_or_default();
     let list: Departures = client.get(&format!("/api/v1/departures{query}")).await?;
     let Some((file, node)) = options.export.zip(options.node.clone()) else {
-        options.output.print(&list, || output::departures(&list, options.node.as_ref()))?;
+        options.asking.output.print(&list, || output::departures(&list, options.node.as_ref()))?;
         return Ok(Verdict::Fine);
     };
     let unknown = || Failure::could_not_tell(anyhow!("no departure of {node} is known"));

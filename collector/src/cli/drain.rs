@@ -9,7 +9,12 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use self::drainer::DrainerOptions;
-use super::{client::ClientOptions, exit::Failure, platforms::PlatformOptions};
+use super::{
+    client::ClientOptions,
+    exit::Failure,
+    platforms::PlatformOptions,
+    progress::{self, Step},
+};
 use crate::{
     config::OperationRules,
     drain::{self, Gap, Inventory, Kind, NotChecked, Request},
@@ -64,16 +69,20 @@ impl DrainOptions {
     async fn gather_with(self, watchers: Vec<Watcher>) -> Result<Facts, Failure> {
         let Self { from, as_of, drainer, client, .. } = self;
         let (inventory, (reports, watched), as_of) = if from.is_empty() {
-            client.caution().inspect(|caution| eprintln!("{caution}"));
+            client.caution().inspect(|caution| progress::say(caution));
             let cluster = match client.cluster().await {
                 Err(error) if client.names_cluster() => return Err(Failure::usage(error)),
                 cluster => cluster,
             };
-            let read = async { live::read(&cluster?).await };
+            let read = async {
+                let step = Step::begin("Reading the cluster");
+                live::read(&cluster?, step.counter("objects")).await
+            };
             let (inventory, heard) = tokio::join!(Box::pin(read), Box::pin(agents::ask(client)));
             (inventory.map_err(|error| format!("{error:#}")), heard, None)
         } else {
-            let inventory = saved::read(&from).map_err(Failure::usage)?;
+            let inventory = progress::during("Reading what was saved", || saved::read(&from));
+            let inventory = inventory.map_err(Failure::usage)?;
             let heard = if client.names_server() {
                 agents::ask(client).await
             } else {
@@ -103,6 +112,7 @@ fn out_of_reach(why: &str) -> Inventory {
 impl Facts {
     /// The nodes and their drains.
     pub(super) fn nodes(&self) -> Nodes {
+        let _step = Step::begin("Playing the drains forward");
         let prediction = drain::predict(&self.inventory, &self.request, Timestamp::now());
         let prediction = prediction.map_err(|error| error.to_string())?;
         drain::known_nodes(&self.inventory, &self.request.reports, &prediction)
@@ -121,6 +131,8 @@ impl Facts {
             return self.watched.clone();
         }
         let (nodes, rules) = (self.nodes(), OperationRules::default());
+        let platforms: Vec<_> = self.watchers.iter().map(|it| it.platform().to_string()).collect();
+        let _step = Step::begin(&format!("Asking {}", platforms.join(" and ")));
         let each = join_all(self.watchers.iter_mut().map(|it| it.look(&nodes, &rules, with_vms)));
         let each = each.await.into_iter().map(|(assessment, _)| assessment);
         Ok(OperationsView::new(each, &nodes, Timestamp::now()))

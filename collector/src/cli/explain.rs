@@ -7,6 +7,7 @@ use super::{
     drain::DrainOptions,
     exit::{Failure, Verdict},
     output::{self, OutputOptions},
+    progress,
 };
 use crate::{
     drain::{self, DrainState, Outcome},
@@ -28,7 +29,9 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
     let mut facts = options.drain.gather().await?;
     facts.leave_out_strangers();
     let operations = facts.operations(false).await.ok();
-    let answer = drain::explain(&facts.inventory, &options.node, &facts.request, Timestamp::now());
+    let answer = progress::during("Playing the drain forward", || {
+        drain::explain(&facts.inventory, &options.node, &facts.request, Timestamp::now())
+    });
     // A worker has no Node from the end of its drain until it starts again.
     let id = options.node.rsplit('/').next().unwrap_or_default();
     let stuck = operations.iter().flat_map(|it| it.about_instance(id)).next();

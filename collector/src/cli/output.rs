@@ -1,10 +1,12 @@
 //! What commands print: tables for people, JSON for programs.
 
+mod alerts;
 mod departures;
 mod drain;
 mod explanation;
 mod operations;
 mod prediction;
+mod silences;
 
 use std::io::{self, Write};
 
@@ -13,11 +15,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 pub(super) use self::{
-    departures::departures, drain::abridged, explanation::explanation, operations::operations,
+    alerts::{delivery, trial},
+    departures::departures,
+    drain::abridged,
+    explanation::explanation,
+    operations::operations,
     prediction::prediction,
+    silences::{ended_silence, new_silence, silences},
 };
 use super::exit::Failure;
 use crate::{
+    alerts::{Silence, Silences},
     finding::{Finding, Step},
     fleet::view::NodeView,
     hub::Status,
@@ -95,6 +103,10 @@ impl Lines {
     }
 
     pub(super) fn finding(&mut self, finding: &Finding, now: Timestamp) {
+        self.finding_under(None, finding, now);
+    }
+
+    fn finding_under(&mut self, silence: Option<&Silence>, finding: &Finding, now: Timestamp) {
         self.line("");
         let severity = finding.severity.to_string().to_uppercase();
         self.line(format!("{severity} {}: {}", finding.code, finding.summary));
@@ -103,6 +115,7 @@ impl Lines {
         let is_drain = finding.code == crate::finding::Code::PoolStuck;
         let what_is_due = if is_drain { "GKE uses force" } else { "Expected" };
         let times = [
+            silence.map(|silence| silences::mark(silence, now)),
             (began.as_secs() > 0).then(|| format!("Began {} ago.", units::roughly(began))),
             finding.clearing.then(|| "Clearing: the latest readings are better.".to_owned()),
             deadline.map(|deadline| format!("{what_is_due} {}.", units::due(deadline, now))),
@@ -122,11 +135,17 @@ impl Lines {
     }
 }
 
-pub(super) fn fleet(Status { fleet, collector }: &Status) -> Lines {
+pub(super) fn fleet(Status { fleet, collector }: &Status, silences: &Silences) -> Lines {
     let mut lines = Lines::default();
     lines.line(format!("{}: {}", fleet.cluster, fleet.headline()));
     collector.problems().iter().for_each(|problem| lines.line(problem));
-    fleet.findings.iter().for_each(|finding| lines.finding(finding, fleet.at));
+    for finding in &fleet.findings {
+        lines.finding_under(
+            silences.covering(None, finding.pool(), finding.code),
+            finding,
+            fleet.at,
+        );
+    }
     let row = |node: &NodeView| {
         let deadline = node.deadline().map(|deadline| units::due(deadline, fleet.at));
         let headline = node.headline().unwrap_or_default();
@@ -134,21 +153,37 @@ pub(super) fn fleet(Status { fleet, collector }: &Status) -> Lines {
             0 | 1 => String::new(),
             all => format!(" (and {} more)", all - 1),
         };
+        let covered = node.findings.iter().filter(|it| silence_of(it, node, silences).is_some());
+        let mark = match (covered.count(), node.findings.len()) {
+            (0, _) => String::new(),
+            (some, all) if some < all => format!("[{some} of {all} silenced] "),
+            _ => "[silenced] ".to_owned(),
+        };
         [
             node.name.to_string(),
             node.health.to_string(),
             deadline.unwrap_or_default(),
-            headline + &more,
+            mark + &headline + &more,
         ]
     };
     lines.table(["NODE", "HEALTH", "DEADLINE", "WHAT IS WRONG"], fleet.nodes.iter().map(row));
     lines
 }
 
-pub(super) fn node(node: &NodeView, now: Timestamp) -> Lines {
+fn silence_of<'a>(
+    finding: &Finding,
+    node: &NodeView,
+    silences: &'a Silences,
+) -> Option<&'a Silence> {
+    silences.covering(Some(&node.name), node.pool.as_deref(), finding.code)
+}
+
+pub(super) fn node(node: &NodeView, silences: &Silences, now: Timestamp) -> Lines {
     let mut lines = Lines::default();
     lines.line(format!("{}: {}", node.name, node.health));
-    node.findings.iter().for_each(|finding| lines.finding(finding, now));
+    for finding in &node.findings {
+        lines.finding_under(silence_of(finding, node, silences), finding, now);
+    }
     let checks = node.checks.iter().map(|check| {
         [check.name.to_string(), check.state.to_string(), check.reason.clone().unwrap_or_default()]
     });

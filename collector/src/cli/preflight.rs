@@ -8,6 +8,7 @@ use super::{
     drain::DrainOptions,
     exit::{Failure, Verdict},
     output::{self, OutputOptions},
+    progress,
 };
 use crate::{
     drain::{self, DrainerKind, Request, Selection},
@@ -52,7 +53,9 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
         outside: platforms.findings,
         ..facts.request.clone()
     };
-    let prediction = drain::predict(&facts.inventory, &request, Timestamp::now());
+    let prediction = progress::during("Playing the drains forward", || {
+        drain::predict(&facts.inventory, &request, Timestamp::now())
+    });
     let mut prediction = prediction.map_err(Failure::usage)?;
     facts.own_up(prediction.nodes.iter().map(|node| &*node.name), &mut prediction.not_checked);
     // Whoever gives credentials counts on their checks, so a platform that is silent is no go-ahead.

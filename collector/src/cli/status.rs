@@ -1,30 +1,48 @@
 //! `forenode status`: asks a collector.
 
 use anyhow::anyhow;
+use serde::Serialize;
 
 use super::{
-    client::{ClientOptions, without_cluster},
+    client::Asking,
     exit::{Failure, Verdict},
-    output::{self, OutputOptions},
+    output,
+    silence::SILENCES,
 };
-use crate::{hub::Status, report::NodeName};
+use crate::{
+    alerts::{Silence, Silences},
+    hub::Status,
+    report::NodeName,
+    web::SilenceList,
+};
 
 #[derive(clap::Args)]
 #[group(skip)]
-#[command(mut_arg("server", without_cluster))]
 pub(super) struct Options {
     /// Show this node in full
     node: Option<NodeName>,
     #[command(flatten)]
-    output: OutputOptions,
-    #[command(flatten)]
-    client: ClientOptions,
+    asking: Asking,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    #[serde(flatten)]
+    status: &'a Status,
+    silences: &'a [Silence],
 }
 
 pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
-    let mut status: Status = options.client.connect().await?.get("/api/v1/nodes").await?;
+    let Asking { output, client } = options.asking;
+    let client = client.connect().await?;
+    let (status, silences) =
+        tokio::join!(client.get::<Status>("/api/v1/nodes"), client.get::<SilenceList>(SILENCES));
+    let mut status = status?;
+    // An older collector has no such route.
+    let silences = Silences::new(silences.map(|list| list.silences).unwrap_or_default());
     let Some(name) = options.node else {
-        options.output.print(&status, || output::fleet(&status))?;
+        let report = Report { status: &status, silences: silences.all() };
+        output.print(&report, || output::fleet(&status, &silences))?;
         return Ok(status.fleet.health().into());
     };
     status.fleet.nodes.retain(|node| node.name == name);
@@ -34,6 +52,7 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
             if status.fleet.gone.is_empty() { "is not known" } else { "has stopped, as announced" };
         return Err(Failure::could_not_tell(anyhow!("the node {name} {why}")));
     };
-    options.output.print(&status, || output::node(node, status.fleet.at))?;
+    let report = Report { status: &status, silences: silences.all() };
+    output.print(&report, || output::node(node, &silences, status.fleet.at))?;
     Ok(node.health.into())
 }

@@ -1,8 +1,8 @@
 //! `rules.disabled`: the checks and findings that a user does not want.
 
-use serde::{Deserialize, de::IntoDeserializer};
+use serde::Deserialize;
 
-use crate::finding::{Check, Code};
+use crate::finding::{Check, Code, by_name};
 
 /// What is turned off.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -31,16 +31,15 @@ impl TryFrom<String> for Switch {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let name = text.trim().to_lowercase().replace('_', "-");
-        let source = || name.as_str().into_deserializer();
-        let check: Result<_, serde::de::value::Error> = Check::deserialize(source());
-        match (check, Code::deserialize(source())) {
-            (Ok(check), _) if check.is_measured_on_node() => Ok(Self::Check(check)),
-            (Ok(_), _) => Err(format!("{name} cannot be turned off as a whole; name its findings")),
-            (_, Ok(code)) if code.is_blindness() => {
-                Err(format!("{name} says that Forenode cannot see, and cannot be turned off"))
+        match (by_name::<Check>(&text), by_name::<Code>(&text)) {
+            (Some(check), _) if check.is_measured_on_node() => Ok(Self::Check(check)),
+            (Some(check), _) => {
+                Err(format!("{check} cannot be turned off as a whole; name its findings"))
             }
-            (_, Ok(code)) => Ok(Self::Code(code)),
+            (_, Some(code)) if code.is_blindness() => {
+                Err(format!("{code} says that Forenode cannot see, and cannot be turned off"))
+            }
+            (_, Some(code)) => Ok(Self::Code(code)),
             _ => Err(format!(
                 "{text:?} is neither a check nor a finding's code: see docs/findings.md"
             )),

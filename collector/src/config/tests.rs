@@ -45,12 +45,44 @@ fn mistakes_are_named() {
     }
 }
 
+fn receiver_error(keys: &str) -> String {
+    error(&format!("alerts:\n  receivers:\n  - {{name: a, {keys}}}"))
+}
+
 #[test]
-fn no_error_repeats_a_webhook_url() {
-    for webhook in ["{url: 'ftp://host/s3cret'}", "{url: 'https://host/s3cret', retries: 3}"] {
-        let message = error(&format!("alerts:\n  receivers:\n  - {{name: a, webhook: {webhook}}}"));
-        assert!(message.contains("alerts.receivers[0].webhook"), "{message}");
-        assert!(!message.contains("s3cret"), "{message}");
+fn no_error_repeats_a_secret() {
+    let cases = [
+        ("webhook: {url: 'ftp://host/s3cret'}", "receivers[0].webhook.url"),
+        ("webhook: {url: 'https://host/s3cret', retries: 3}", "retries"),
+        ("webhook: {url: {env: 'https://host/s3cret'}}", "name of a variable"),
+        ("webhook: {url: {file: 'https://host/s3cret'}}", "absolute path"),
+        ("webhook: {url: 'http://a', signing_secret: s3cret}", "base64"),
+        ("webhook: {url: 'http://a', headers: {'X-Key s3cret': a}}", "header's name"),
+        ("webhook: {url: 'http://a', headers: 'X-Key: s3cret'}", "webhook.headers"),
+        ("slack: 'https://host/s3cret'", "receivers[0].slack"),
+        ("slack: {token: s3cret}", "needs a channel"),
+        ("pagerduty: s3cret", "receivers[0].pagerduty"),
+        ("pagerduty: {routing_key: s3cret}", "32 letters"),
+    ];
+    for (keys, expected) in cases {
+        let message = receiver_error(keys);
+        assert!(message.contains(expected) && !message.contains("s3cret"), "{keys}: {message}");
+    }
+}
+
+#[test]
+fn a_receiver_that_could_never_be_told_is_refused() {
+    let slack = "slack: {url: 'http://a'}";
+    let cases = [
+        ("route: {}".to_owned(), "exactly one of"),
+        (format!("{slack}, webhook: {{url: 'http://a'}}"), "exactly one of"),
+        (format!("{slack}, route: {{codes: [preemption-notice]}}"), "severity: info"),
+        (format!("{slack}, route: {{codes: [disk-lo]}}"), "\"disk-lo\" is not a finding's code"),
+        (format!("{slack}, route: {{codes: [disk-low], except_codes: [DISK_LOW]}}"), "in both"),
+    ];
+    for (keys, expected) in cases {
+        let message = receiver_error(&keys);
+        assert!(message.contains(expected), "{keys}: {message}");
     }
 }
 
@@ -67,7 +99,17 @@ fn the_manual_shows_the_real_defaults() {
     let mut examples =
         manual.split("```yaml").skip(1).map(|rest| rest.split("```").next().unwrap());
     assert_eq!(Config::parse(examples.next().unwrap()).unwrap(), Config::default());
-    for example in examples {
+    let alerts = include_str!("../../../docs/alerts.md").split("```yaml").skip(1);
+    for example in examples.chain(alerts.map(|rest| rest.split("```").next().unwrap())) {
         Config::parse(example).unwrap();
     }
+}
+
+#[test]
+fn the_charts_values_are_checked_by_their_config() {
+    let parse = |rule| {
+        Config::parse_helm_values(&format!("image: {{tag: a}}\nconfig: {{rules: {{{rule}: 5s}}}}"))
+    };
+    assert_eq!(parse("clear_after").unwrap(), Config::parse("rules: {clear_after: 5s}").unwrap());
+    assert!(format!("{:#}", parse("clear_afer").unwrap_err()).contains("clear_afer"));
 }

@@ -5,6 +5,7 @@ use std::{fmt, ops::Deref, str::FromStr};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use serde::{Deserialize, Serialize};
 use url::Url;
+use utoipa::ToSchema;
 
 /// Lets serde read a type through its `FromStr`.
 macro_rules! from_text {
@@ -17,10 +18,11 @@ macro_rules! from_text {
     )+};
 }
 
-from_text!(Period, Percent, Name, SecretUrl);
+from_text!(Period, Percent, Name, SecretUrl, PageUrl);
 
 /// A length of time such as `500ms`, `1h30m` or `7d`, from zero to ten years.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ToSchema)]
+#[schema(value_type = String)]
 pub struct Period(SignedDuration);
 
 impl Period {
@@ -55,6 +57,12 @@ impl Deref for Period {
     }
 }
 
+impl Serialize for Period {
+    fn serialize<S: serde::Serializer>(&self, target: S) -> Result<S::Ok, S::Error> {
+        target.collect_str(&format_args!("{:#}", self.0))
+    }
+}
+
 impl FromStr for Period {
     type Err = String;
 
@@ -85,7 +93,7 @@ impl FromStr for Percent {
 }
 
 /// The name of a cluster, a receiver or a metadata key.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, ToSchema)]
 pub struct Name(String);
 
 impl Name {
@@ -155,5 +163,37 @@ impl FromStr for SecretUrl {
 impl fmt::Debug for SecretUrl {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("SecretUrl(..)")
+    }
+}
+
+/// Where people open the status page.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PageUrl(Url);
+
+impl PageUrl {
+    /// The page of a collector on this machine, or of one behind `kubectl port-forward`.
+    #[allow(clippy::missing_panics_doc, reason = "every port makes a valid URL")]
+    pub fn localhost(port: u16) -> Self {
+        format!("http://localhost:{port}/").parse().expect("a valid URL")
+    }
+
+    /// The address of `path`, which has no leading slash and needs no escaping.
+    pub fn link(&self, path: &str) -> String {
+        format!("{}/{path}", self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+impl FromStr for PageUrl {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let SecretUrl(url) = text.parse()?;
+        if !url.username().is_empty() || url.password().is_some() {
+            Err("it goes out with every alert, so it must hold no login".to_owned())
+        } else if url.query().is_some() || url.fragment().is_some() || text.len() > 500 {
+            Err("it must be at most 500 characters, with no ? or # part".to_owned())
+        } else {
+            Ok(Self(url))
+        }
     }
 }

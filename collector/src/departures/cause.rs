@@ -5,6 +5,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Clue, Departure, Ending, Marks, Standing};
 use crate::{
@@ -32,9 +33,10 @@ const BY_PRECEDENCE: [(Sign, Cause); 8] = [
 ];
 
 /// Why a machine left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "docs/departures.md describes each")]
+#[schema(as = DepartureCause)]
 pub enum Cause {
     Preempted,
     Repaired,
@@ -48,7 +50,7 @@ pub enum Cause {
 }
 
 /// How a cause was arrived at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Certainty {
     /// A notice, a taint or a platform's record says so.

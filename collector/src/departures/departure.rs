@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Life, Marks};
 use crate::{
@@ -23,7 +24,7 @@ const WORKER_RETURNS_WITHIN: SignedDuration = SignedDuration::from_mins(30);
 const MOST_CLUES: usize = 32;
 
 /// Names a departure. It is safe in a URL and as a word of a command.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct DepartureId(String);
 
 impl DepartureId {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Clue, DepartureId, LAST_MINUTES, Marks, Witness};
 use crate::{finding::Finding, kubernetes::NodeObject, report::NodeName};
@@ -46,7 +47,7 @@ pub struct Standing {
 }
 
 /// A finding, at its gravest.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PastFinding {
     /// The finding.
     #[serde(flatten)]
@@ -56,7 +57,7 @@ pub struct PastFinding {
 }
 
 /// A pod that ran on the machine.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PastPod {
     /// Its namespace and name, with a slash between.
     pub name: String,

@@ -1,6 +1,7 @@
 //! What tells one machine from another, and what places it.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::report::{CloudInstance, Identity, Platform};
 
@@ -13,7 +14,7 @@ pub enum Witness {
 }
 
 /// What one witness, or both together, have said of a machine.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Marks {
     /// The boot id that its agent gave.

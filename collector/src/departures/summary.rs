@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Cause, Certainty, Departure, DepartureId, Marks, PastFinding, PastPod};
 use crate::{
@@ -17,7 +18,7 @@ use crate::{
 const TODAY: SignedDuration = SignedDuration::from_hours(24);
 
 /// One departure, and its cause.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Summary {
     /// Its id.
     pub id: DepartureId,
@@ -40,7 +41,7 @@ pub struct Summary {
 }
 
 /// The answer of `GET /api/v1/departures`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Departures {
     /// When this was true.
     pub at: Timestamp,
@@ -53,7 +54,7 @@ pub struct Departures {
 }
 
 /// One pool's departures in the last 24 hours.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PoolTally {
     /// The pool, or `None` for the nodes that have none.
     pub pool: Option<String>,
@@ -64,7 +65,7 @@ pub struct PoolTally {
 }
 
 /// Everything that is kept of one departure. It is what `departures --export` writes.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, ToSchema)]
 pub struct Dossier {
     /// Its cause.
     #[serde(flatten)]

@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Effect, inventory::Node};
 use crate::{report::Platform, units};
@@ -12,7 +13,7 @@ const GKE_PATIENCE_SECONDS: u32 = 3600;
 const TKGI_GRACE_SECONDS: u32 = 10;
 
 /// A program that drains nodes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DrainerKind {
     /// A surge upgrade: a new node first, an hour's patience, and then force.
@@ -40,7 +41,7 @@ pub struct DrainerChoice {
 }
 
 /// A drainer and its settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[allow(clippy::struct_excessive_bools, reason = "they are the drainer's own flags")]
 pub struct Drainer {
     /// Which program.

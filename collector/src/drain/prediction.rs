@@ -4,6 +4,7 @@ use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Drainer;
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// The answer for a set of nodes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Prediction {
     /// Whether to go ahead.
     pub verdict: Verdict,
@@ -37,7 +38,7 @@ pub struct Prediction {
 }
 
 /// Whether to go ahead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// Nothing that was checked is critical.
@@ -49,7 +50,7 @@ pub enum Verdict {
 }
 
 /// How one node's drain ends, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum Outcome {
@@ -61,7 +62,9 @@ pub enum Outcome {
 }
 
 /// What a finding does to a drain, from worst to least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Effect {
     /// It never ends.
@@ -79,7 +82,7 @@ pub enum Effect {
 }
 
 /// A finding about a drain. Its subject is the object, as `Kind/namespace/name`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Obstacle {
     /// What is wrong, and the fix.
     #[serde(flatten)]
@@ -92,7 +95,7 @@ pub struct Obstacle {
 }
 
 /// A finding, and the nodes whose drains meet it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Entry {
     /// The finding.
     #[serde(flatten)]
@@ -102,7 +105,7 @@ pub struct Entry {
 }
 
 /// The answer for one node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NodeDrain {
     /// Its name.
     pub name: String,
@@ -117,7 +120,7 @@ pub struct NodeDrain {
 }
 
 /// Something that could not be looked at.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct NotChecked {
     /// What.
     pub what: String,
@@ -126,7 +129,7 @@ pub struct NotChecked {
 }
 
 /// A finding, and the waiver that covers it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Waived {
     /// The finding.
     #[serde(flatten)]

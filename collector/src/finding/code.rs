@@ -1,11 +1,14 @@
 //! The public names of findings and of the checks that they come from.
 
-use std::fmt;
+use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A source of facts about a node.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Check {
     /// Whether the agent reports at all.
@@ -51,7 +54,7 @@ pub enum Check {
 }
 
 /// Which part has failed, where a finding can have several causes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
     /// The kubelet is heard, but the agent is not.
@@ -69,7 +72,9 @@ pub enum Cause {
 }
 
 /// A kind of finding. Each has an entry in `docs/findings.md`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "docs/findings.md describes each, and a test holds it to that")]
 pub enum Code {
@@ -276,5 +281,14 @@ impl fmt::Display for Check {
 impl fmt::Display for Code {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(formatter)
+    }
+}
+
+impl FromStr for Code {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        super::by_name(text)
+            .ok_or_else(|| format!("{text:?} is not a finding's code: see docs/findings.md"))
     }
 }

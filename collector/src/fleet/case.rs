@@ -38,6 +38,11 @@ impl Case {
         self.incident.abandon(now)
     }
 
+    /// Its incident as it stands, if one is open.
+    pub(super) fn restate(&self) -> Option<Transition> {
+        self.incident.restate(self.findings())
+    }
+
     pub(super) fn change_machine(&mut self) {
         self.tracker.change_machine();
     }

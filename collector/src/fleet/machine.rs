@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use self::{clock::ClockOffset, limits::LimitTrends};
 use super::{Stalls, Trend};
@@ -23,7 +24,7 @@ const LAST_REPORT_WITHIN: SignedDuration = SignedDuration::from_secs(3);
 const MAINTENANCE_DUE_AFTER: SignedDuration = SignedDuration::from_mins(50);
 
 /// Names a machine. Node names are reused, and on TKGi they can change, so it is not the name alone.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct MachineId(String);
 
 impl MachineId {

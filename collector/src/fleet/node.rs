@@ -11,6 +11,8 @@ use super::{
     presence::Watch,
 };
 use crate::{
+    alerts::{Alert, Transition},
+    config::Name,
     config::{AgentRules, RuleSettings},
     departures::Life,
     kubernetes::NodeObject,
@@ -171,6 +173,22 @@ impl Node {
                 machine.quiet_for(now) >= *rules.forget_after && !in_grace
             }
         }
+    }
+
+    /// Its pool, by its agent's word or its Node's.
+    pub(super) fn pool(&self) -> Option<&str> {
+        self.life.as_ref()?.marks.pool.as_deref()
+    }
+
+    pub(super) fn alert(&self, transition: Transition, cluster: &Name, now: Timestamp) -> Alert {
+        let pool = self.pool().map(str::to_owned);
+        Alert { pool, ..transition.into_alert(cluster, Some(&self.name), now) }
+    }
+
+    /// Its zone, likewise.
+    pub(super) fn zone(&self) -> Option<&str> {
+        let of_bosh = || self.machine.as_ref()?.identity.bosh.as_ref()?.zone.as_deref();
+        self.life.as_ref().and_then(|life| life.marks.zone.as_deref()).or_else(of_bosh)
     }
 
     pub(super) fn has_unsaved_readings(&self) -> bool {

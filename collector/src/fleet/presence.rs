@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Machine;
 use crate::config::AgentRules;
@@ -13,7 +14,7 @@ const LONGEST_TICK: SignedDuration = SignedDuration::from_secs(5);
 const MISSED_SNAPSHOTS: i32 = 3;
 
 /// Whether a node's agent is there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Presence {
     /// Its readings are current.

@@ -2,15 +2,20 @@
 
 mod checks;
 mod details;
+mod glance;
+mod tally;
 
 use std::{cmp::Reverse, fmt};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use self::{
     checks::{CheckState, CheckView},
     details::{DrainsView, KubernetesView, MachineView},
+    glance::Glance,
+    tally::Tally,
 };
 use super::{Listing, Node, Presence};
 use crate::{
@@ -18,11 +23,13 @@ use crate::{
     drain::Outcome,
     finding::{Finding, Severity},
     report::NodeName,
-    rules::{self, Gauge},
+    rules::{self, Gauge, Resource},
 };
 
 /// How a node is, from best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Health {
     /// Every check that applies can see, and sees nothing wrong.
@@ -36,12 +43,18 @@ pub enum Health {
 }
 
 /// One node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct NodeView {
     /// Its cluster.
     pub cluster: Name,
     /// Its name.
     pub name: NodeName,
+    /// Its pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
+    /// Its zone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub zone: Option<String>,
     /// How it is.
     pub health: Health,
     /// What is wrong, worst first.
@@ -59,11 +72,11 @@ pub struct NodeView {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub drain: Option<Outcome>,
     /// Its last readings of disk, inodes and memory, each with its line.
-    pub gauges: Vec<Gauge>,
+    pub gauges: Vec<Gauge<Resource>>,
 }
 
 /// A node that announced its stop and has not come back.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct GoneNode {
     /// Its name.
     pub name: NodeName,
@@ -72,7 +85,7 @@ pub struct GoneNode {
 }
 
 /// The whole cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FleetView {
     /// Its name.
     pub cluster: Name,
@@ -102,6 +115,26 @@ impl Health {
             Severity::Critical => Self::Critical,
         }
     }
+
+    fn of_node(findings: &[Finding], checks: &[CheckView]) -> Self {
+        let of_checks = checks.iter().map(|check| match check.state {
+            CheckState::Ok | CheckState::NotApplicable => Self::Healthy,
+            CheckState::Unknown => Self::Unknown,
+            CheckState::Failing => Self::Warning,
+        });
+        findings.iter().map(Self::of).chain(of_checks).max().unwrap_or(Self::Unknown)
+    }
+}
+
+/// Orders nodes, worst first.
+pub(super) fn urgency(health: Health, findings: &[Finding]) -> (Reverse<Health>, Timestamp, bool) {
+    let deadline = findings.first().and_then(|worst| worst.deadline);
+    (Reverse(health), deadline.unwrap_or(Timestamp::MAX), findings.is_empty())
+}
+
+fn drain_outcome(node: &Node, listing: &Listing<'_>) -> Option<Outcome> {
+    let progress = listing.listed().and_then(|it| it.progress).filter(|it| !it.is_outdated);
+    node.object.as_ref().map(|_| progress.map_or(Outcome::Unknown, |it| it.drain.drain))
 }
 
 impl FleetView {
@@ -113,13 +146,7 @@ impl FleetView {
     ) -> Self {
         let (gone, mut nodes): (Vec<_>, Vec<_>) =
             nodes.partition(|node| node.presence == Presence::Gone);
-        nodes.sort_by_cached_key(|node| {
-            (
-                Reverse(node.health),
-                node.deadline().unwrap_or(Timestamp::MAX),
-                node.findings.is_empty(),
-            )
-        });
+        nodes.sort_by_cached_key(|node| urgency(node.health, &node.findings));
         let gone = gone.into_iter().map(|node| GoneNode {
             last_seen: node.machine.map(|machine| machine.last_seen),
             name: node.name,
@@ -127,35 +154,18 @@ impl FleetView {
         Self { cluster, at, findings, nodes, gone: gone.collect(), drains: None }
     }
 
+    fn tally(&self) -> Tally<'_> {
+        Tally::new(self.nodes.iter().map(|node| (node.health, node.presence)), &self.findings)
+    }
+
     /// The worst of it. A cluster with no nodes is not known to be healthy.
     pub fn health(&self) -> Health {
-        let nodes = self.nodes.iter().map(|node| node.health).max().unwrap_or(Health::Unknown);
-        self.findings.iter().map(Health::of).fold(nodes, Health::max)
+        self.tally().health()
     }
 
     /// Its state in one sentence.
     pub fn headline(&self) -> String {
-        let total = self.nodes.len();
-        let of_total =
-            |count| format!("{count} of {total} {}", if total == 1 { "node" } else { "nodes" });
-        let troubled = self.count(Health::Critical) + self.count(Health::Warning);
-        let unmeasured =
-            self.nodes.iter().filter(|it| it.presence == Presence::NotExpected).count();
-        match self.health() {
-            _ if total == 0 => "No agent is reporting".to_owned(),
-            Health::Healthy if unmeasured > 0 => {
-                format!("No trouble is seen, but no agent runs on {}", of_total(unmeasured))
-            }
-            Health::Healthy if total == 1 => "The node is healthy".to_owned(),
-            Health::Healthy => format!("All {total} nodes are healthy"),
-            Health::Critical | Health::Warning if troubled > 0 => {
-                format!("Trouble on {}", of_total(troubled))
-            }
-            Health::Unknown if self.count(Health::Unknown) > 0 => {
-                format!("Cannot tell for {}", of_total(self.count(Health::Unknown)))
-            }
-            _ => self.findings.first().map(|finding| finding.summary.clone()).unwrap_or_default(),
-        }
+        self.tally().headline()
     }
 
     /// How many nodes have this health.
@@ -176,31 +186,19 @@ impl NodeView {
         let findings = node.case.findings();
         let machine = node.machine.as_ref();
         let checks = checks::all(machine, presence, listing, &findings, &settings.disabled, now);
-        let of_checks = checks.iter().map(|check| match check.state {
-            CheckState::Ok | CheckState::NotApplicable => Health::Healthy,
-            CheckState::Unknown => Health::Unknown,
-            CheckState::Failing => Health::Warning,
-        });
         let snapshot = machine.and_then(|machine| machine.snapshot.as_ref());
-        let progress = listing.listed().and_then(|it| it.progress).filter(|it| !it.is_outdated);
         Self {
             cluster: cluster.clone(),
             name: node.name.clone(),
-            health: findings
-                .iter()
-                .map(Health::of)
-                .chain(of_checks)
-                .max()
-                .unwrap_or(Health::Unknown),
+            pool: node.pool().map(str::to_owned),
+            zone: node.zone().map(str::to_owned),
+            health: Health::of_node(&findings, &checks),
             findings,
             checks,
             presence,
             machine: machine.map(MachineView::new),
             kubernetes: listing.listed().map(KubernetesView::new),
-            drain: node
-                .object
-                .as_ref()
-                .map(|_| progress.map_or(Outcome::Unknown, |it| it.drain.drain)),
+            drain: drain_outcome(node, listing),
             gauges: snapshot.map(|snapshot| rules::gauges(snapshot, settings)).unwrap_or_default(),
         }
     }
@@ -216,10 +214,7 @@ impl NodeView {
             let note = if finding.clearing { " (clearing)" } else { "" };
             format!("{}{note}", finding.summary)
         });
-        finding.or_else(|| {
-            let blind = self.checks.iter().find(|check| check.state == CheckState::Unknown)?;
-            Some(format!("Cannot tell ({}): {}", blind.name, blind.reason.as_deref()?))
-        })
+        finding.or_else(|| checks::doubt(&self.checks))
     }
 }
 

@@ -24,6 +24,7 @@ use crate::{
     hub::Hub,
     journal::Ticket,
     metrics::ReportKind,
+    reload::LiveConfig,
     report::{Identity, decode},
     trust::{self, Credentials, Denial},
 };
@@ -40,7 +41,7 @@ pub(super) async fn run(
     replies: Replies,
     stop: CancellationToken,
 ) {
-    let Intake { hub, refusals } = &*intake;
+    let Intake { hub, config, refusals } = &*intake;
     let peer = request.remote_addr().unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into());
     let credentials = credentials(&request, peer);
     let mut stream = Stream { hub, inbound: request.into_inner(), replies: &replies };
@@ -57,7 +58,7 @@ pub(super) async fn run(
         let mut admission = admission?;
         let pass = admission.pass.take().unwrap_or_default();
         tokio::select! {
-            outcome = stream.listen(identity, pass) => outcome,
+            outcome = stream.listen(identity, pass, config.clone()) => outcome,
             denial = admission.end() => Err(denial.into()),
         }
     };
@@ -113,17 +114,17 @@ impl Stream<'_> {
         }
     }
 
-    async fn listen(&mut self, identity: Identity, pass: String) -> Result<(), Status> {
+    async fn listen(
+        &mut self,
+        identity: Identity,
+        pass: String,
+        mut config: LiveConfig,
+    ) -> Result<(), Status> {
         let (hub, replies) = (self.hub, self.replies);
         let idle_limit = SHORTEST_IDLE_LIMIT.max(identity.interval.unsigned_abs() * 5);
         let (session, _) = hub.update(|fleet, now| fleet.open(identity, now));
         let open = OpenSession { hub, session: session? };
-        let welcome = hub.read(|fleet, _| Welcome {
-            cluster_name: fleet.cluster().to_string(),
-            pass,
-            log_patterns: fleet.settings().kernel_log.patterns_for_agents(),
-        });
-        self.reply(report_response::Body::Welcome(welcome)).await?;
+        self.welcome(&mut config, pass).await?;
 
         let mut uncommitted: VecDeque<(Ticket, u64)> = VecDeque::new();
         let mut pace = Pace::new(Instant::now());
@@ -149,10 +150,19 @@ impl Stream<'_> {
                         time::sleep(wait).await;
                     }
                 }
+                Ok(()) = config.changed() => self.welcome(&mut config, String::new()).await?,
                 () = replies.closed() => break,
             }
         }
         Ok(())
+    }
+
+    /// It is sent again after each reload, since it carries the patterns for the kernel's log.
+    async fn welcome(&mut self, config: &mut LiveConfig, pass: String) -> Result<(), Status> {
+        let log_patterns = config.borrow_and_update().rules.kernel_log.patterns_for_agents();
+        let cluster_name = self.hub.read(|fleet, _| fleet.cluster().to_string());
+        let welcome = Welcome { cluster_name, pass, log_patterns };
+        self.reply(report_response::Body::Welcome(welcome)).await
     }
 
     async fn next(&mut self, deadline: Instant) -> Result<Option<ReportRequest>, Status> {

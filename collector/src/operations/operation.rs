@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Nodes;
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// The operations of one or more platforms, and what is wrong with them.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Assessment {
     /// Those under way, and those that ended lately.
     pub operations: Vec<Operation>,
@@ -30,7 +31,7 @@ pub struct Assessment {
 }
 
 /// The answer of `forenode operations` and of `GET /api/v1/operations`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct OperationsView {
     /// When this was true.
     pub at: Timestamp,
@@ -100,7 +101,7 @@ impl OperationsView {
 }
 
 /// Something that a platform does to the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Operation {
     /// Whose it is.
     pub source: Source,
@@ -123,7 +124,7 @@ pub struct Operation {
 }
 
 /// An API that is read.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs, reason = "the products' names")]
 pub enum Source {
@@ -134,7 +135,7 @@ pub enum Source {
 }
 
 /// How an operation is going.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum OperationState {
     /// It waits for a drain that something in the cluster holds.

@@ -7,7 +7,7 @@ use tokio::time;
 use tokio_util::sync::CancellationToken;
 
 use super::{Assessment, Nodes, Testimony, bosh, gke};
-use crate::{config::OperationRules, finding::Check, hub::Hub};
+use crate::{config::OperationRules, finding::Check, hub::Hub, reload::LiveConfig};
 
 /// What manages a cluster's machines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,14 +77,15 @@ impl Watcher {
 /// Keeps the fleet's view of one platform current until `stop`.
 pub async fn follow(
     mut watcher: Watcher,
-    rules: OperationRules,
+    mut config: LiveConfig,
     hub: Arc<Hub>,
     stop: CancellationToken,
 ) -> anyhow::Result<()> {
-    let (platform, rest) = (watcher.platform(), rules.read_every.unsigned_abs());
+    let platform = watcher.platform();
     let forever = async {
         let mut was_read = None;
         loop {
+            let rules = config.borrow().rules.operations.clone();
             let nodes = hub.read(|fleet, _| fleet.known_nodes());
             let (assessment, testimony) = watcher.look(&nodes, &rules, false).await;
             let gap = assessment.not_checked.first();
@@ -94,7 +95,8 @@ pub async fn follow(
                 None => tracing::info!("{platform} is being read"),
             }
             hub.update(|fleet, now| fleet.set_assessment(platform, assessment, &testimony, now));
-            time::sleep(rest).await;
+            let new_rules = config.wait_for(|config| config.rules.operations != rules);
+            let _ = time::timeout(rules.read_every.unsigned_abs(), new_rules).await;
         }
     };
     stop.run_until_cancelled(forever).await;

@@ -4,10 +4,14 @@ use std::{borrow::Borrow, fmt, str::FromStr, sync::Arc};
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// A node's name. It is safe in a URL path and as a word of a shell command.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, utoipa::ToSchema,
+)]
 #[serde(try_from = "String")]
+#[schema(value_type = String)]
 pub struct NodeName(Arc<str>);
 
 /// Text that is not a node's name.
@@ -53,7 +57,7 @@ impl fmt::Display for NodeName {
 }
 
 /// What manages the machine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     /// Neither of the others.
@@ -96,7 +100,7 @@ pub struct Identity {
 }
 
 /// A machine as BOSH knows it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct BoshInstance {
     /// The instance's UUID, which is also the Node's `bosh.id` label.
     pub id: String,
@@ -109,7 +113,7 @@ pub struct BoshInstance {
 }
 
 /// A machine as GCE knows it. What could not be read is `None`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct CloudInstance {
     /// The numeric instance id.
     pub id: Option<String>,

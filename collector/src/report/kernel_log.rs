@@ -1,11 +1,12 @@
 //! What the kernel's log and its counters have shown in the last hour.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Uptime;
 
 /// The kernel's faults.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct KernelLog {
     /// One for each kind and subject.
@@ -13,7 +14,7 @@ pub struct KernelLog {
 }
 
 /// One kind of fault, and when it happened.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct KernelFault {
     /// What happened.
     pub kind: KernelFaultKind,
@@ -22,22 +23,24 @@ pub struct KernelFault {
     /// Its last line, unless only a counter showed it.
     pub line: Option<String>,
     /// When it last happened.
+    #[schema(value_type = String, format = Duration)]
     pub last: Uptime,
     /// Oldest first.
     pub bursts: Vec<Burst>,
 }
 
 /// What happened within one minute. A single pause or reset, however many lines it causes, is one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Burst {
     /// When the minute began.
+    #[schema(value_type = String, format = Duration)]
     pub start: Uptime,
     /// How often the fault happened in it.
     pub count: u64,
 }
 
 /// What the kernel can complain of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "the protocol describes each")]
 pub enum KernelFaultKind {

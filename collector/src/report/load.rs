@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Supply;
 
 /// A count that the kernel caps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Limit {
     /// Processes and threads.
@@ -19,7 +20,7 @@ pub enum Limit {
 }
 
 /// What the kernel can run out of.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Limits {
     /// What is left under each limit that the machine has.
@@ -29,7 +30,7 @@ pub struct Limits {
 }
 
 /// The bytes that the kernel holds for itself and cannot reclaim.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct KernelMemory {
     /// The machine's memory. Never 0.
     pub capacity: u64,
@@ -54,14 +55,14 @@ impl KernelMemory {
 }
 
 /// Waiting for a CPU.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Cpu {
     /// `None` until the agent has read the counters twice.
     pub period: Option<CpuPeriod>,
 }
 
 /// Averages over half a minute or so. Shares are of all cores' time, from 0 to 100.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CpuPeriod {
     /// Never 0.
     pub cores: u32,
@@ -76,7 +77,7 @@ pub struct CpuPeriod {
 }
 
 /// The pods that take most, largest first. A list is empty unless the node is under that strain.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct TopPods {
     /// By bytes of working set.
@@ -88,7 +89,7 @@ pub struct TopPods {
 }
 
 /// What one pod takes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PodUse {
     /// Its uid, as its kubelet knows it.
     pub uid: String,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{
     Certificates, CloudInstance, Cpu, KernelLog, Limits, Runtime, Storage, Thresholds, TopPods,
@@ -12,7 +13,7 @@ use super::{
 use crate::{finding::Check, units};
 
 /// A measurement, or why there is none.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Sight<T> {
     /// The measurement.
@@ -43,9 +44,10 @@ impl<T> Sight<T> {
 }
 
 /// Everything that the agent measures.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Snapshot {
     /// When it was taken.
+    #[schema(value_type = String, format = Duration)]
     pub uptime: Uptime,
     /// The agent's own state.
     pub agent: AgentStatus,
@@ -62,6 +64,7 @@ pub struct Snapshot {
     /// GKE's instance attributes.
     pub metadata: Sight<Metadata>,
     /// Whether notices are being watched.
+    #[schema(value_type = Sight<utoipa::TupleUnit>)]
     pub notice_watch: Sight<()>,
     /// The notices last known to be in force.
     pub notices: Vec<NoticeKind>,
@@ -84,13 +87,14 @@ pub struct Snapshot {
     /// The pods that take most.
     pub top_pods: Sight<TopPods>,
     /// When it was taken, by the node's wall clock.
+    #[schema(value_type = Sight<String>)]
     pub taken_at: Sight<Timestamp>,
     /// What each check that measures cannot see.
     pub gaps: BTreeMap<Check, Gap>,
 }
 
 /// A part that a check does not see.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Gap {
     /// Which, and why.
     pub reason: String,
@@ -136,7 +140,7 @@ impl Snapshot {
 }
 
 /// The agent's own state.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AgentStatus {
     /// Its resident memory.
     pub resident_bytes: u64,
@@ -147,7 +151,7 @@ pub struct AgentStatus {
 }
 
 /// How much there is of something, and how much is left.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Supply {
     /// The total. Never 0.
     pub capacity: u64,
@@ -168,7 +172,7 @@ impl Supply {
 }
 
 /// One device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Filesystem {
     /// Its mount point on the host.
     pub path: String,
@@ -183,7 +187,7 @@ pub struct Filesystem {
 }
 
 /// Why a filesystem matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum DiskRole {
     /// It holds the kubelet's directory.
@@ -201,7 +205,7 @@ pub enum DiskRole {
 }
 
 /// How full a filesystem is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct DiskUsage {
     /// In bytes.
     pub bytes: Supply,
@@ -210,7 +214,7 @@ pub struct DiskUsage {
 }
 
 /// The machine's memory.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Memory {
     /// As the kubelet counts it.
     pub bytes: Supply,
@@ -223,7 +227,7 @@ pub struct Memory {
 }
 
 /// The share of time, from 0 to 100, in which tasks were stalled.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pressure {
     /// Some task, over 10 s.
     pub some_avg10: f64,
@@ -236,26 +240,30 @@ pub struct Pressure {
 }
 
 /// The kubelet's health.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Kubelet {
     /// How the last call ended.
     pub healthz: Healthz,
     /// How long it took.
+    #[schema(value_type = String, format = Duration)]
     pub latency: SignedDuration,
     /// How long calls have failed, in any way.
+    #[schema(value_type = String, format = Duration)]
     pub failing_for: SignedDuration,
     /// How long they have ended in this very way.
+    #[schema(value_type = String, format = Duration)]
     pub outcome_for: SignedDuration,
     /// The error or the answer.
     pub detail: Option<String>,
     /// When it restarted in the last hour.
+    #[schema(value_type = Vec<String>)]
     pub restarts: Vec<Uptime>,
     /// What was called.
     pub url: String,
 }
 
 /// How a call to healthz ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Healthz {
     /// It answered `ok`.
@@ -269,7 +277,7 @@ pub enum Healthz {
 }
 
 /// GKE's instance attributes, by name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Metadata {
     /// The keys that exist.
     pub keys: Vec<String>,
@@ -278,7 +286,7 @@ pub struct Metadata {
 }
 
 /// An attribute whose value is unusable.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct MalformedKey {
     /// Its name.
     pub key: String,
@@ -287,7 +295,7 @@ pub struct MalformedKey {
 }
 
 /// The state of a BOSH instance's jobs, taken together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum BoshJobs {
     /// All are running.
@@ -301,7 +309,7 @@ pub enum BoshJobs {
 }
 
 /// What the cloud announced.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum NoticeKind {
     /// The machine is being reclaimed.

@@ -2,11 +2,12 @@
 
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Pressure;
 
 /// The node's own disks.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Storage {
     /// Each of them.
     pub disks: Vec<DiskHealth>,
@@ -15,7 +16,7 @@ pub struct Storage {
 }
 
 /// How one disk works.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct DiskHealth {
     /// Its mount point.
     pub path: String,
@@ -30,18 +31,20 @@ pub struct DiskHealth {
 }
 
 /// The agent's own write.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct WriteProbe {
     /// Why the last that returned failed.
     pub failure: Option<WriteFailure>,
     /// How long the one under way has taken.
+    #[schema(value_type = String, format = Duration)]
     pub pending: SignedDuration,
     /// The median over about a minute.
+    #[schema(value_type = String, format = Duration)]
     pub usual: SignedDuration,
 }
 
 /// Why a write failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum WriteFailure {
     /// The filesystem is read-only.
@@ -51,33 +54,37 @@ pub enum WriteFailure {
 }
 
 /// What a block device has been doing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct DeviceActivity {
     /// The requests that it has not completed.
     pub in_flight: u64,
     /// How long it has had some, and completed none.
+    #[schema(value_type = String, format = Duration)]
     pub stuck_for: SignedDuration,
     /// Whether more have joined them meanwhile.
     pub queue_has_grown: bool,
     /// How long ago it last completed a write.
+    #[schema(value_type = String, format = Duration)]
     pub no_write_for: SignedDuration,
     /// The requests that it completed in about the last minute.
     pub recent_requests: u64,
     /// Their mean time.
+    #[schema(value_type = String, format = Duration)]
     pub recent_mean: SignedDuration,
 }
 
 /// A filesystem's errors since it was last checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct RecordedErrors {
     /// How many.
     pub count: u64,
     /// The age of the last.
+    #[schema(value_type = String, format = Duration)]
     pub last_ago: SignedDuration,
 }
 
 /// A network or FUSE mount on which something waits.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct WaitingMount {
     /// Who should answer.
     pub server: MountServer,
@@ -90,13 +97,14 @@ pub struct WaitingMount {
     /// The pods that use it.
     pub pod_uids: Vec<String>,
     /// How long no answer has been seen.
+    #[schema(value_type = String, format = Duration)]
     pub waiting_for: SignedDuration,
     /// The requests that wait, where the kernel counts them.
     pub requests: Option<u64>,
 }
 
 /// Who answers for a mount.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum MountServer {
     /// A process, over the FUSE connection of this number.

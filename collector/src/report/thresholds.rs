@@ -3,11 +3,12 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::units;
 
 /// The kubelet's settings.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Thresholds {
     /// Whether these are the platform's defaults, because the real ones could not be read.
     pub assumed: bool,
@@ -22,7 +23,7 @@ pub struct Thresholds {
 }
 
 /// One eviction threshold.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Threshold {
     /// What it watches.
     pub signal: Signal,
@@ -33,7 +34,7 @@ pub struct Threshold {
 }
 
 /// An eviction signal, under the kubelet's name for it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[allow(missing_docs, reason = "the kubelet's own names")]
 pub enum Signal {
     #[serde(rename = "memory.available")]
@@ -51,7 +52,7 @@ pub enum Signal {
 }
 
 /// Where a threshold lies.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Level {
     /// Bytes, inodes or process ids.

@@ -1,6 +1,7 @@
 //! A reading set beside the lines that apply to it. Rules judge gauges, and pages draw them.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     config::{Percent, RuleSettings},
@@ -22,7 +23,7 @@ impl Measure for Resource {
 }
 
 /// What the gauges on a node's page measure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Resource {
     /// Bytes of a filesystem.
@@ -34,7 +35,7 @@ pub enum Resource {
 }
 
 /// A reading and its lines.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Gauge<M = Resource> {
     /// What it measures.
     pub resource: M,
@@ -69,7 +70,7 @@ impl Resource {
     pub fn amount(self, amount: u64) -> String {
         match self {
             Self::Disk | Self::Memory => units::bytes(amount),
-            Self::Inodes => format!("{amount} inodes"),
+            Self::Inodes => format!("{} inodes", units::count(amount)),
         }
     }
 
@@ -151,7 +152,7 @@ impl<M: Measure> Gauge<M> {
     }
 
     /// The line that is reached first.
-    pub(super) fn first_line(&self) -> u64 {
+    pub fn first_line(&self) -> u64 {
         self.line.max(self.soft_line.unwrap_or(0))
     }
 

@@ -14,6 +14,7 @@ use super::{
     remedy,
 };
 use crate::{
+    config::RuleSettings,
     finding::{Code, Finding, Severity, Step},
     fleet::Left,
     report::{Limit, Limits, Signal, Snapshot, Supply},
@@ -39,6 +40,17 @@ pub(super) fn judge(
     }
 }
 
+/// The gauge of each limit that a snapshot has.
+pub fn limit_gauges(snapshot: &Snapshot, settings: &RuleSettings) -> Vec<Gauge<Limit>> {
+    let supplies = snapshot.limits.measured().into_iter().flat_map(|limits| &limits.supplies);
+    supplies.map(|(&limit, &supply)| gauge(snapshot, limit, supply, settings)).collect()
+}
+
+fn gauge(snapshot: &Snapshot, limit: Limit, supply: Supply, all: &RuleSettings) -> Gauge<Limit> {
+    let signals: &[_] = if limit == Limit::Pids { &[Signal::PidAvailable] } else { &[] };
+    Gauge::new(limit, supply, snapshot.thresholds.as_ref(), signals, all.limits.reserve)
+}
+
 fn shortage(
     facts: &Facts<'_>,
     snapshot: &Snapshot,
@@ -46,8 +58,7 @@ fn shortage(
     supply: Supply,
 ) -> Option<Finding> {
     let (rules, thresholds) = (&facts.settings.limits, snapshot.thresholds.as_ref());
-    let signals: &[_] = if limit == Limit::Pids { &[Signal::PidAvailable] } else { &[] };
-    let gauge = Gauge::new(limit, supply, thresholds, signals, rules.reserve);
+    let gauge = gauge(snapshot, limit, supply, facts.settings);
     let raised = facts.case.raised(limit.code(), None).map(|finding| finding.severity);
     let short = gauge.shortage(rules.margin, raised);
 
@@ -101,7 +112,7 @@ impl Measure for Limit {
             Self::FileHandles => "file handles",
             Self::Conntrack => "conntrack entries",
         };
-        format!("{amount} {unit}")
+        format!("{} {unit}", units::count(amount))
     }
 }
 

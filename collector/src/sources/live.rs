@@ -34,7 +34,11 @@ struct Page {
 }
 
 /// Lists every kind. One that cannot be listed is a gap; the error is for a cluster that is out of reach.
-pub async fn read(client: &Client) -> anyhow::Result<Inventory> {
+/// `count` is told how many objects each page has.
+pub async fn read(
+    client: &Client,
+    count: impl Fn(usize) + Clone + Send + Sync + 'static,
+) -> anyhow::Result<Inventory> {
     match in_time(FIRST_ANSWER_WITHIN, client.apiserver_version()).await? {
         Err(kube::Error::Api(status)) if status.code == StatusCode::UNAUTHORIZED => {
             bail!("the API server does not accept the kubeconfig's credentials")
@@ -46,8 +50,8 @@ pub async fn read(client: &Client) -> anyhow::Result<Inventory> {
 
     // All at once, so that they show as nearly the same moment as they can.
     let lists = Kind::ALL.iter().map(|&kind| {
-        let client = client.clone();
-        async move { (kind, list(&client, kind).await) }
+        let (client, count) = (client.clone(), count.clone());
+        async move { (kind, list(&client, kind, &count).await) }
     });
     let mut inventory = Inventory::default();
     for (kind, list) in lists.collect::<JoinSet<_>>().join_all().await {
@@ -59,9 +63,9 @@ pub async fn read(client: &Client) -> anyhow::Result<Inventory> {
     Ok(inventory)
 }
 
-async fn list(client: &Client, kind: Kind) -> anyhow::Result<Vec<Object>> {
+async fn list(client: &Client, kind: Kind, count: &impl Fn(usize)) -> anyhow::Result<Vec<Object>> {
     for _ in 0..MOST_ATTEMPTS {
-        if let Some(objects) = list_once(client, kind).await? {
+        if let Some(objects) = list_once(client, kind, count).await? {
             return Ok(objects);
         }
     }
@@ -69,7 +73,11 @@ async fn list(client: &Client, kind: Kind) -> anyhow::Result<Vec<Object>> {
 }
 
 /// `None` if the API server has forgotten the moment that the first page showed.
-async fn list_once(client: &Client, kind: Kind) -> anyhow::Result<Option<Vec<Object>>> {
+async fn list_once(
+    client: &Client,
+    kind: Kind,
+    count: &impl Fn(usize),
+) -> anyhow::Result<Option<Vec<Object>>> {
     let request = Request::new(DynamicObject::url_path(&kind.api_resource(), kind.namespace()));
     let mut params = ListParams::default().limit(PAGE_SIZE);
     let mut objects = Vec::new();
@@ -79,6 +87,7 @@ async fn list_once(client: &Client, kind: Kind) -> anyhow::Result<Option<Vec<Obj
             answer => answer.map_err(api_error)?,
         };
         let page: Page = serde_json::from_str(&text).context("the answer is not a list")?;
+        count(page.items.as_ref().map_or(0, Vec::len));
         for item in page.items.into_iter().flatten() {
             let unreadable = |why| anyhow!("{}: {why}", title(&kind.to_string(), &item));
             objects.extend(trim(kind, &item).map_err(unreadable)?);

@@ -3,8 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    alerts::Alert,
-    config::Name,
+    alerts::{Alert, Deliveries},
     fleet::{Case, Changes, DepartureChanges, MachineId, Node, RecordedEvent},
     history::History,
     report::NodeName,
@@ -21,18 +20,19 @@ pub struct Batch {
     pub(super) departures: DepartureChanges,
     pub(super) history: Vec<(MachineId, History)>,
     pub(super) events: Vec<RecordedEvent>,
-    /// New alerts, each with the receivers that are to get it.
-    pub alerts: Vec<(Arc<Alert>, Vec<Name>)>,
-    /// The receivers that need an alert no more, with its id.
-    pub settled: Vec<(Name, String)>,
+    /// New alerts, in order.
+    pub alerts: Vec<Arc<Alert>>,
+    /// What receivers know, and have yet to be told.
+    pub deliveries: Deliveries,
 }
 
 impl Batch {
-    /// The fleet's changes, with each alert addressed to `receivers`.
-    pub fn new(changes: Changes, receivers: impl Fn() -> Vec<Name>) -> Self {
+    /// The fleet's changes.
+    pub fn new(changes: Changes) -> Self {
         let Changes { nodes, cluster_case, departures, history, events, alerts } = changes;
-        let alerts = alerts.into_iter().map(|alert| (Arc::new(alert), receivers())).collect();
-        Self { nodes, cluster_case, departures, history, events, alerts, settled: Vec::new() }
+        let (alerts, deliveries) =
+            (alerts.into_iter().map(Arc::new).collect(), Deliveries::default());
+        Self { nodes, cluster_case, departures, history, events, alerts, deliveries }
     }
 
     /// Adds changes that came after these.
@@ -43,7 +43,7 @@ impl Batch {
         self.history.extend(later.history);
         self.events.extend(later.events);
         self.alerts.extend(later.alerts);
-        self.settled.extend(later.settled);
+        self.deliveries.absorb(later.deliveries);
     }
 
     /// Drops the oldest history and alerts past the limit. Events are kept: they are acknowledged
@@ -51,7 +51,9 @@ impl Batch {
     pub fn shed_excess(&mut self) {
         self.history.drain(..self.history.len().saturating_sub(MOST_WAITING));
         self.alerts.drain(..self.alerts.len().saturating_sub(MOST_WAITING));
-        self.settled.drain(..self.settled.len().saturating_sub(MOST_WAITING));
+        let Deliveries { queued, settled, .. } = &mut self.deliveries;
+        queued.drain(..queued.len().saturating_sub(MOST_WAITING));
+        settled.drain(..settled.len().saturating_sub(MOST_WAITING));
     }
 
     /// Whether there is nothing to write.
@@ -62,6 +64,6 @@ impl Batch {
             && self.history.is_empty()
             && self.events.is_empty()
             && self.alerts.is_empty()
-            && self.settled.is_empty()
+            && self.deliveries.is_empty()
     }
 }

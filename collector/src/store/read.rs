@@ -8,7 +8,6 @@ use sqlx::{query_as, query_scalar};
 use super::{CLUSTER_ROW, Store};
 use crate::{
     alerts::Alert,
-    config::Name,
     fleet::{MachineId, Saved},
     history::History,
     report::Event,
@@ -33,17 +32,6 @@ impl Store {
             }
         }
         Ok(saved)
-    }
-
-    /// Each alert that a receiver has yet to take, oldest first.
-    pub async fn undelivered(&self) -> anyhow::Result<Vec<(Name, Alert)>> {
-        let sql = "SELECT receiver, body FROM outbox JOIN alerts ON alerts.id = outbox.alert
-                   ORDER BY position";
-        let rows: Vec<(String, String)> = query_as(sql).fetch_all(&self.readers).await?;
-        let parse = |(receiver, body): (String, String)| {
-            Ok((receiver.parse().map_err(anyhow::Error::msg)?, serde_json::from_str(&body)?))
-        };
-        rows.into_iter().map(parse).collect()
     }
 
     /// A machine's readings from about `start` on.

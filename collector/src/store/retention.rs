@@ -37,8 +37,7 @@ impl Store {
                 retention.events,
             ),
             (
-                "DELETE FROM alerts WHERE id IN (SELECT id FROM alerts WHERE at < $1
-                 AND NOT EXISTS (SELECT 1 FROM outbox WHERE alert = alerts.id) LIMIT $2)",
+                "DELETE FROM alerts WHERE id IN (SELECT id FROM alerts WHERE at < $1 LIMIT $2)",
                 retention.events,
             ),
             (

@@ -16,8 +16,21 @@ fn receivers() -> Vec<Name> {
     vec![Name::webhook_flag(1), Name::webhook_flag(2)]
 }
 
+/// The fleet's changes, with each alert queued for both receivers.
+fn batch(fleet: &mut Fleet) -> Batch {
+    let mut batch = Batch::new(fleet.take_changes());
+    for alert in &batch.alerts {
+        batch.deliveries.queued.extend(receivers().into_iter().map(|it| (it, Arc::clone(alert))));
+    }
+    batch
+}
+
+async fn undelivered(store: &Store) -> Vec<(Name, crate::alerts::Alert)> {
+    store.recollection().await.unwrap().queued
+}
+
 async fn commit(store: &Store, fleet: &mut Fleet) {
-    store.commit(&Batch::new(fleet.take_changes(), receivers)).await.unwrap();
+    store.commit(&batch(fleet)).await.unwrap();
 }
 
 /// Ten minutes of a node whose disk is full for one of them, which makes two alerts.
@@ -57,8 +70,9 @@ async fn what_was_committed_is_there_after_reopening() {
     let sim = store_an_incident(&store).await;
     let mut settled = Batch::default();
     settled
+        .deliveries
         .settled
-        .push((Name::webhook_flag(1), store.undelivered().await.unwrap()[0].1.id.clone()));
+        .push((Name::webhook_flag(1), undelivered(&store).await[0].1.id.clone()));
     store.commit(&settled).await.unwrap();
     store.close().await;
     drop(store);
@@ -68,7 +82,7 @@ async fn what_was_committed_is_there_after_reopening() {
     assert_eq!(saved.nodes[0].machine.as_ref().unwrap().snapshot.as_ref(), Some(&sim.snapshot));
     assert_eq!(disk_points(&store, &sim).await.len(), 120);
     assert_eq!(store.events("node-1", 10).await.unwrap()[0].id.spool, u64::MAX);
-    let waiting = store.undelivered().await.unwrap();
+    let waiting = undelivered(&store).await;
     let waiting: Vec<_> =
         waiting.iter().map(|(to, alert)| format!("{to} {:?}", alert.status)).collect();
     assert_eq!(waiting[0], "webhook-2 Firing");
@@ -98,13 +112,11 @@ async fn the_past_is_thinned_and_then_deleted_but_an_undelivered_alert_is_kept()
     assert_eq!(disk_points(&store, &sim).await, [40, 40]);
     assert_eq!(store.events("node-1", 10).await.unwrap().len(), 1);
 
-    let resolved = store.alerts("node-1", 1).await.unwrap().remove(0).id;
-    let settled = receivers().into_iter().map(|name| (name, resolved.clone())).collect();
-    store.commit(&Batch { settled, ..Batch::default() }).await.unwrap();
     store.prune(&Retention::default(), after_hours(31 * 24)).await.unwrap();
     assert!(store.events("node-1", 10).await.unwrap().is_empty());
     assert!(disk_points(&store, &sim).await.is_empty());
-    assert_eq!(store.alerts("node-1", 10).await.unwrap().len(), 1);
+    assert!(store.alerts("node-1", 10).await.unwrap().is_empty());
+    assert_eq!(undelivered(&store).await.len(), 4);
 }
 
 #[tokio::test]
@@ -136,7 +148,7 @@ async fn changes_wait_in_the_journal_while_the_store_fails() {
     let mut sim = Simulation::new();
     sim.disk().bytes.available = GIB;
     sim.fleet.snapshot(&sim.session, sim.snapshot.clone(), sim.now).unwrap();
-    let ticket = journal.append(Batch::new(sim.fleet.take_changes(), receivers));
+    let ticket = journal.append(batch(&mut sim.fleet));
     let failure = async {
         while journal.error().is_none() {
             tokio::time::sleep(std::time::Duration::from_millis(10)).await;
@@ -148,5 +160,5 @@ async fn changes_wait_in_the_journal_while_the_store_fails() {
     }
     run("PRAGMA query_only = OFF").await;
     journal.committed(ticket).await;
-    assert_eq!((journal.error(), store.undelivered().await.unwrap().len()), (None, 2));
+    assert_eq!((journal.error(), undelivered(&store).await.len()), (None, 2));
 }

@@ -2,10 +2,9 @@
 
 use sqlx::{SqliteConnection, query};
 
-use super::{Batch, CLUSTER_ROW, Store, departures};
+use super::{Batch, CLUSTER_ROW, Store, deliveries, departures};
 use crate::{
     alerts::Alert,
-    config::Name,
     fleet::{MachineId, Node, RecordedEvent, view::MachineView},
     history::History,
     report::NodeName,
@@ -38,13 +37,10 @@ impl Store {
         for event in &batch.events {
             save_event(db, event).await?;
         }
-        for (alert, receivers) in &batch.alerts {
-            save_alert(db, alert, receivers).await?;
+        for alert in &batch.alerts {
+            save_alert(db, alert).await?;
         }
-        for (receiver, alert) in &batch.settled {
-            let settle = query("DELETE FROM outbox WHERE alert = $1 AND receiver = $2");
-            settle.bind(alert).bind(&**receiver).execute(&mut *db).await?;
-        }
+        deliveries::save(db, &batch.deliveries).await?;
         Ok(transaction.commit().await?)
     }
 }
@@ -106,22 +102,13 @@ async fn save_event(db: &mut SqliteConnection, recorded: &RecordedEvent) -> anyh
     Ok(())
 }
 
-async fn save_alert(
-    db: &mut SqliteConnection,
-    alert: &Alert,
-    receivers: &[Name],
-) -> anyhow::Result<()> {
+async fn save_alert(db: &mut SqliteConnection, alert: &Alert) -> anyhow::Result<()> {
     query("INSERT INTO alerts (id, node, at, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
         .bind(&alert.id)
         .bind(alert.node.as_ref().map(NodeName::as_str))
         .bind(alert.at.as_second())
         .bind(serde_json::to_string(alert)?)
-        .execute(&mut *db)
+        .execute(db)
         .await?;
-    for receiver in receivers {
-        let post =
-            query("INSERT INTO outbox (alert, receiver) VALUES ($1, $2) ON CONFLICT DO NOTHING");
-        post.bind(&alert.id).bind(&**receiver).execute(&mut *db).await?;
-    }
     Ok(())
 }

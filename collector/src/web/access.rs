@@ -1,5 +1,6 @@
 //! Who may use the page and the API.
 
+pub(super) mod cross_site;
 pub(super) mod login;
 
 use std::{
@@ -44,8 +45,8 @@ pub(super) async fn guard(
     match access {
         Access::Loopback if !text(headers, "host").is_some_and(names_this_machine) => {
             let advice = "This listener answers only to localhost. Behind a proxy, add \
-                          --access-token-file or --insecure.\n";
-            return (StatusCode::FORBIDDEN, advice).into_response();
+                          --access-token-file or --insecure.";
+            return ApiError::new(StatusCode::FORBIDDEN, advice).into_response();
         }
         Access::Token if !login::has_session(&hub, headers) => {
             let token = text(headers, TOKEN_HEADER)

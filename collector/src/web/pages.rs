@@ -1,168 +1,98 @@
-//! The status page and the page of each node. The templates escape all text.
+//! The pages for people. The templates escape all text.
 
-pub(super) mod departures;
+mod alerts;
+mod departures;
+mod drains;
+#[cfg(test)]
+mod fixtures;
+mod frame;
+mod machine;
+mod meter;
+mod node;
+mod operations;
+mod overview;
+mod silences;
+mod words;
 
 use std::sync::Arc;
 
 use askama::Template;
 use axum::{
-    extract::{Path, Query, State},
+    Router,
+    extract::State,
     http::StatusCode,
     response::{Html, IntoResponse, Response},
+    routing::get,
 };
-use jiff::Timestamp;
-use serde::Deserialize;
 
+use self::frame::{Frame, Section};
 use crate::{
-    alerts::{Alert, AlertStatus},
-    config::Name,
-    drain::{Effect, NodeDrain, Prediction},
-    fleet::{
-        Fleet,
-        view::{FleetView, Health, NodeView},
-    },
+    fleet::overview::{Overview, Survey},
     hub::Hub,
-    operations::OperationsView,
-    rules::{Gauge, Resource},
-    units,
+    text::printable,
 };
 
-const NODES_PER_PAGE: usize = 200;
-const RECENT_ALERTS: u32 = 20;
-const OBSTACLES_PER_HEADING: usize = 50;
-/// On a node's own page, a finding does not say which nodes meet it.
-const NO_NODES: &[String] = &[];
-
-/// What every page shows around its content.
-struct Frame {
-    cluster: Name,
-    now: Timestamp,
-    collector_problems: Vec<String>,
-    has_login: bool,
-}
-
-impl Frame {
-    fn new(hub: &Hub) -> Self {
-        let (cluster, now) = hub.read(|fleet, now| (fleet.cluster().clone(), now));
-        let has_login = hub.trust.people.must_log_in();
-        Self { cluster, now, collector_problems: hub.collector_status().problems(), has_login }
-    }
-
-    fn ago(&self, then: &Timestamp) -> String {
-        format!("{} ago", units::roughly(self.now.duration_since(*then)))
-    }
-
-    fn until(&self, then: &Timestamp) -> String {
-        units::due(*then, self.now)
-    }
+pub(super) fn routes() -> Router<Arc<Hub>> {
+    Router::new()
+        .route("/", get(overview::page))
+        .route("/nodes/{name}", get(node::page))
+        .route("/drains", get(drains::page))
+        .route("/operations", get(operations::page))
+        .route("/departures", get(departures::list))
+        .route("/departures/{id}", get(departures::one))
+        .route("/alerts", get(alerts::page))
+        .merge(silences::routes())
 }
 
 #[derive(Template)]
-#[template(path = "fleet.html")]
-struct FleetPage<'a> {
+#[template(path = "error.html")]
+struct ErrorPage {
     frame: Frame,
-    fleet: &'a FleetView,
-    rows: &'a [NodeView],
-    page: usize,
-    pages: usize,
-}
-
-#[derive(Template)]
-#[template(path = "node.html")]
-struct NodePage {
-    frame: Frame,
-    node: NodeView,
-    alerts: Result<Vec<Alert>, String>,
-    drain: Option<NodeDrain>,
-}
-
-#[derive(Template)]
-#[template(path = "drains.html")]
-struct DrainsPage {
-    frame: Frame,
-    prediction: Option<Arc<Prediction>>,
-}
-
-#[derive(Template)]
-#[template(path = "operations.html")]
-struct OperationsPage {
-    frame: Frame,
-    view: Option<OperationsView>,
-}
-
-#[derive(Template)]
-#[template(path = "not_found.html")]
-struct NotFoundPage {
-    frame: Frame,
-}
-
-/// A gauge as a bar, in percent of its width.
-struct Bar {
-    used: f64,
-    line: f64,
-    label: String,
-}
-
-impl Bar {
-    fn of(gauge: &Gauge) -> Self {
-        let left = gauge.resource.amount(gauge.supply.available);
-        Self {
-            used: gauge.supply.used_percent(),
-            line: (100.0 - units::percent(gauge.line, gauge.supply.capacity)).max(0.0),
-            label: format!("{left} left"),
-        }
-    }
-
-    /// The bar of the gauge that is nearest its line.
-    fn tightest(node: &NodeView, resource: Resource) -> Option<Self> {
-        let bars = node.gauges.iter().filter(|gauge| gauge.resource == resource).map(Self::of);
-        bars.min_by(|one, other| (one.line - one.used).total_cmp(&(other.line - other.used)))
-    }
-}
-
-#[derive(Deserialize)]
-pub(super) struct FleetQuery {
-    page: Option<usize>,
-}
-
-pub(super) async fn fleet(
-    State(hub): State<Arc<Hub>>,
-    Query(query): Query<FleetQuery>,
-) -> Response {
-    let fleet = hub.status().fleet;
-    let pages = fleet.nodes.len().div_ceil(NODES_PER_PAGE).max(1);
-    let page = query.page.unwrap_or(1).clamp(1, pages);
-    let rows = fleet.nodes.chunks(NODES_PER_PAGE).nth(page - 1).unwrap_or_default();
-    render(StatusCode::OK, &FleetPage { frame: Frame::new(&hub), fleet: &fleet, rows, page, pages })
-}
-
-pub(super) async fn node(State(hub): State<Arc<Hub>>, Path(name): Path<String>) -> Response {
-    let Some(node) = hub.read(|fleet, now| fleet.node_view(&name, now)) else {
-        return not_found(State(hub)).await;
-    };
-    let alerts = hub.store.alerts(&name, RECENT_ALERTS).await.map_err(|error| format!("{error:#}"));
-    let drain = hub.read(|fleet, _| fleet.node_drain(&name));
-    render(StatusCode::OK, &NodePage { frame: Frame::new(&hub), node, alerts, drain })
-}
-
-pub(super) async fn drains(State(hub): State<Arc<Hub>>) -> Response {
-    let prediction = hub.read(|fleet, _| fleet.prediction());
-    render(StatusCode::OK, &DrainsPage { frame: Frame::new(&hub), prediction })
-}
-
-pub(super) async fn operations(State(hub): State<Arc<Hub>>) -> Response {
-    let view = hub.read(Fleet::operations);
-    render(StatusCode::OK, &OperationsPage { frame: Frame::new(&hub), view })
+    heading: &'static str,
+    reason: String,
 }
 
 #[allow(clippy::unused_async, reason = "axum wants a future")]
 pub(super) async fn not_found(State(hub): State<Arc<Hub>>) -> Response {
-    render(StatusCode::NOT_FOUND, &NotFoundPage { frame: Frame::new(&hub) })
+    refuse(&hub, StatusCode::NOT_FOUND, "No page has this address.")
+}
+
+fn refuse(hub: &Hub, status: StatusCode, reason: &str) -> Response {
+    let heading = match status {
+        StatusCode::NOT_FOUND => "Nothing is here",
+        StatusCode::BAD_REQUEST => "This address cannot be shown",
+        _ => "This page cannot be shown now",
+    };
+    let frame = Frame::new(hub, Section::None);
+    render(status, &ErrorPage { frame, heading, reason: printable(reason) })
+}
+
+fn store_failed(hub: &Hub, error: &anyhow::Error) -> Response {
+    refuse(hub, StatusCode::SERVICE_UNAVAILABLE, &format!("Cannot read the store: {error:#}"))
+}
+
+/// Makes a page of the whole fleet, away from the threads that take the agents' reports.
+async fn survey(
+    hub: Arc<Hub>,
+    page: impl FnOnce(&Hub, &Overview) -> Response + Send + 'static,
+) -> Response {
+    let work = tokio::task::spawn_blocking(move || {
+        let mut survey = Survey::default();
+        loop {
+            if let Some(overview) = hub.read(|fleet, now| survey.take_turn(fleet, now)) {
+                return page(&hub, &overview.worst_first());
+            }
+            // Lets a waiting report have the lock before the next turn takes it.
+            std::thread::yield_now();
+        }
+    });
+    work.await.unwrap_or_else(|error| failed(&error))
 }
 
 pub(super) fn render(status: StatusCode, page: &impl Template) -> Response {
-    match page.render() {
-        Ok(html) => (status, Html(html)).into_response(),
-        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
-    }
+    page.render().map_or_else(|error| failed(&error), |html| (status, Html(html)).into_response())
+}
+
+fn failed(error: &impl ToString) -> Response {
+    (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
 }

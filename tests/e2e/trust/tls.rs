@@ -46,7 +46,8 @@ fn its_own_authority_is_private_and_outlives_a_restart() {
     assert_eq!(answer(&url, &trusting(Authority::new("other").pem()), "a"), Code::Unavailable);
     assert_ne!(answer(&collector.grpc_url(), &Credentials::default(), "a"), Code::Ok);
     let metrics = || collector.get("/metrics").body;
-    wait::until("failed handshakes", metrics, |text| text.contains(r#"{reason="tls"}"#));
+    let is_counted = |line: &str| line.contains(r#"{reason="tls"}"#) && !line.ends_with(" 0");
+    wait::until("failed handshakes", metrics, |text| text.lines().any(is_counted));
 
     let ca_file = PathBuf::from(collector.process.announced("Agents' --collector-ca: "));
     for secret in ["authorities.json", "signing.key"] {

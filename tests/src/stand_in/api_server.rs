@@ -1,41 +1,93 @@
-//! The Kubernetes API server's lists.
+//! The Kubernetes API server's lists and watches, and its proxy to a Service.
 
-use std::{collections::HashMap, sync::Arc};
+mod proxy;
+mod shelf;
+
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
+    body::Body,
     extract::{Query, State},
     http::{Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
+use tokio::{sync::mpsc, time};
+use tokio_stream::wrappers::ReceiverStream;
 
+use self::shelf::Shelf;
 use super::server::Server;
 
 /// A server may give fewer than were asked for.
 const PAGE_SIZE: usize = 2;
+const TELL_WATCHES_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct Shared {
-    objects: Vec<Value>,
+    /// By resource, such as `pods`.
+    shelves: HashMap<String, Shelf>,
+    page_size: usize,
     forbidden: Vec<String>,
     expiries: usize,
+    loses_answers: bool,
     requests: Vec<(Method, String)>,
 }
 
-/// An API server on a loopback port, which lists its objects two to a page.
+impl Shared {
+    fn shelf_for(&mut self, object: &Value) -> &mut Shelf {
+        let kind = object["kind"].as_str().expect("a typed object");
+        self.shelves.entry(kind.to_lowercase() + "s").or_default()
+    }
+}
+
+/// An API server on a loopback port.
 pub struct ApiServer {
     shared: Arc<Mutex<Shared>>,
     server: Server,
 }
 
 impl ApiServer {
-    /// Starts one that holds `objects`.
+    /// Starts one that holds `objects`, and lists them two to a page.
     pub fn start(objects: Vec<Value>) -> Self {
-        let shared = Arc::new(Mutex::new(Shared { objects, ..Shared::default() }));
+        Self::with_page_size(objects, PAGE_SIZE)
+    }
+
+    /// The same with longer pages.
+    pub fn with_page_size(objects: Vec<Value>, page_size: usize) -> Self {
+        let shared = Arc::new(Mutex::new(Shared { page_size, ..Shared::default() }));
         let routes = Router::new().fallback(answer).with_state(Arc::clone(&shared));
-        Self { server: Server::start(routes), shared }
+        let server = Self { server: Server::start(routes), shared };
+        for object in objects {
+            server.apply(object);
+        }
+        server
+    }
+
+    /// Adds an object, or replaces the one of its kind and name.
+    pub fn apply(&self, object: Value) {
+        self.shared.lock().shelf_for(&object).put(object, false);
+    }
+
+    /// Deletes an object.
+    pub fn delete(&self, object: Value) {
+        self.shared.lock().shelf_for(&object).put(object, true);
+    }
+
+    /// Starts one that holds a collector's Service, and proxies to `url` for a user with these verbs.
+    pub fn proxying(url: &str, verbs: &'static [&'static str]) -> Self {
+        let shared = Arc::new(Mutex::new(Shared { page_size: PAGE_SIZE, ..Shared::default() }));
+        let routes = proxy::routes(url, verbs).fallback(answer).with_state(Arc::clone(&shared));
+        let server = Self { server: Server::start(routes), shared };
+        server.apply(proxy::service());
+        server
+    }
+
+    /// Has the proxy pass each change on, and then answer 503 as if the connection had broken.
+    pub fn lose_answers(&self) {
+        self.shared.lock().loses_answers = true;
     }
 
     /// A kubeconfig whose current context is this server.
@@ -72,47 +124,68 @@ impl ApiServer {
     }
 }
 
-fn failure(code: StatusCode, reason: &str, message: &str) -> (StatusCode, Json<Value>) {
+fn failure(code: StatusCode, reason: &str, message: &str) -> Response {
     let status = json!({
         "kind": "Status", "apiVersion": "v1", "status": "Failure",
         "code": code.as_u16(), "reason": reason, "message": message,
     });
-    (code, Json(status))
+    (code, Json(status)).into_response()
 }
 
 async fn answer(
-    State(shared): State<Arc<Mutex<Shared>>>,
+    State(state): State<Arc<Mutex<Shared>>>,
     method: Method,
     uri: Uri,
     Query(query): Query<HashMap<String, String>>,
-) -> (StatusCode, Json<Value>) {
-    let mut shared = shared.lock();
+) -> Response {
+    let mut shared = state.lock();
     shared.requests.push((method, uri.to_string()));
     let resource = uri.path().rsplit('/').next().unwrap_or_default();
     if resource == "version" {
-        return (StatusCode::OK, Json(json!({"major": "1", "minor": "34"})));
+        return Json(json!({"major": "1", "minor": "34"})).into_response();
     }
     if shared.forbidden.iter().any(|it| it == resource) {
         let message = format!("{resource} is forbidden: User \"kim\" cannot list this resource");
         return failure(StatusCode::FORBIDDEN, "Forbidden", &message);
+    }
+    if query.get("watch").is_some_and(|it| it == "true") {
+        let number = |key| query.get(key).map_or(0, |it| it.parse().expect("a number"));
+        let life = Duration::from_secs(number("timeoutSeconds"));
+        return watch(Arc::clone(&state), resource.to_owned(), number("resourceVersion"), life);
     }
     let start: usize = query.get("continue").map_or(0, |it| it.parse().expect("our own token"));
     if start > 0 && shared.expiries > 0 {
         shared.expiries -= 1;
         return failure(StatusCode::GONE, "Expired", "The provided continue parameter is too old");
     }
+    let size = if query.contains_key("limit") { shared.page_size } else { usize::MAX };
+    let shelf = shared.shelves.entry(resource.to_owned()).or_default();
     let is_asked_for = |object: &&Value| {
-        let text = |key| object[key].as_str().expect("a typed object");
-        resource == text("kind").to_lowercase() + "s"
-            && uri.path().contains(&format!("/{}/", text("apiVersion")))
+        let version = object["apiVersion"].as_str().expect("a typed object");
+        uri.path().contains(&format!("/{version}/"))
     };
-    let mut rest = shared.objects.iter().filter(is_asked_for).skip(start).cloned();
-    let size = if query.contains_key("limit") { PAGE_SIZE } else { usize::MAX };
+    let mut rest = shelf.objects().filter(is_asked_for).skip(start).cloned();
     let mut items: Vec<_> = rest.by_ref().take(size).collect();
     // Only the list has a type.
     for item in items.iter_mut().filter_map(Value::as_object_mut) {
         item.retain(|key, _| key != "kind" && key != "apiVersion");
     }
     let next = rest.next().map(|_| (start + size).to_string());
-    (StatusCode::OK, Json(json!({"metadata": {"continue": next}, "items": items})))
+    let metadata = json!({"continue": next, "resourceVersion": shelf.version().to_string()});
+    Json(json!({"metadata": metadata, "items": items})).into_response()
+}
+
+/// Streams the changes after version `seen`, until `life` is over.
+fn watch(shared: Arc<Mutex<Shared>>, resource: String, mut seen: u64, life: Duration) -> Response {
+    let (lines, body) = mpsc::channel::<Result<String, Infallible>>(1);
+    tokio::spawn(time::timeout(life, async move {
+        loop {
+            let news = shared.lock().shelves.entry(resource.clone()).or_default().news(&mut seen);
+            if !news.is_empty() && lines.send(Ok(news)).await.is_err() {
+                return;
+            }
+            time::sleep(TELL_WATCHES_EVERY).await;
+        }
+    }));
+    Body::from_stream(ReceiverStream::new(body)).into_response()
 }

@@ -4,6 +4,8 @@ use std::{collections::HashSet, future, sync::Arc, time::Instant};
 
 use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::server::Server;
 use crate::{
@@ -31,6 +33,8 @@ pub enum Mode {
 pub struct Delivery {
     /// Its body.
     pub alert: Alert,
+    /// The same, as it was sent.
+    pub json: Arc<Value>,
     /// When it had been read.
     pub arrived: Instant,
     /// Whether it was answered with success.
@@ -134,11 +138,13 @@ fn assert_well_formed(alerts: &[Alert]) {
     }
 }
 
-async fn receive(State(inbox): State<Arc<Mutex<Inbox>>>, Json(alert): Json<Alert>) -> StatusCode {
+async fn receive(State(inbox): State<Arc<Mutex<Inbox>>>, Json(json): Json<Value>) -> StatusCode {
+    let Ok(alert) = Alert::deserialize(&json) else { return StatusCode::UNPROCESSABLE_ENTITY };
+    let json = Arc::new(json);
     let mode = {
         let mut inbox = inbox.lock();
         let accepted = inbox.mode == Mode::Accept;
-        inbox.deliveries.push(Delivery { alert, arrived: Instant::now(), accepted });
+        inbox.deliveries.push(Delivery { alert, json, arrived: Instant::now(), accepted });
         inbox.mode
     };
     match mode {

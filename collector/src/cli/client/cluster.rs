@@ -3,8 +3,11 @@
 use std::{fmt, pin::pin};
 
 use anyhow::{Context, anyhow, bail};
-use futures_util::future::{self, Either};
-use http::{HeaderMap, HeaderValue, Request, header};
+use futures_util::{
+    TryFutureExt,
+    future::{self, Either},
+};
+use http::{HeaderMap, HeaderValue, Method, Request, header};
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::{
@@ -21,7 +24,7 @@ use kube::{
     core::{Selector, Status},
 };
 
-use super::{Answer, in_time, secret_header};
+use super::{Answer, CHANGE_TIMEOUT, Call, in_time, secret_header, within};
 use crate::{
     cli::object_name,
     kubernetes::clean,
@@ -42,6 +45,16 @@ pub(super) struct InCluster {
     pods: Selector,
     target_port: IntOrString,
 }
+
+enum Way {
+    Proxy,
+    PortForward,
+}
+
+/// The API server has refused a request, which therefore has not reached the collector.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Forbidden(String);
 
 impl fmt::Display for InCluster {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,38 +101,57 @@ impl InCluster {
         secret_header(&granted.status.context("Kubernetes gave no token")?.token).map(Some)
     }
 
-    /// A private GKE cluster's firewall may block the proxy, and a port-forward needs a live
-    /// kubelet. Either can hang, so both start at once and the first to reach the collector wins.
-    pub(super) async fn get(&self, path: &str, headers: &HeaderMap) -> anyhow::Result<Answer> {
-        let proxy = pin!(in_time(self.by_proxy(path, headers)));
-        let forward = pin!(in_time(self.by_port_forward(path, headers)));
-        let both = |proxy: anyhow::Error, forward: anyhow::Error| {
-            anyhow!("through the Service's proxy: {proxy:#}; by a port-forward: {forward:#}")
-        };
-        match future::select(proxy, forward).await {
-            Either::Left((Ok(answer), _)) | Either::Right((Ok(answer), _)) => Ok(answer),
-            Either::Left((Err(proxy), forward)) => forward.await.map_err(|last| both(proxy, last)),
-            Either::Right((Err(forward), proxy)) => proxy.await.map_err(|last| both(last, forward)),
+    pub(super) async fn get(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
+        Ok(self.race(call).await?.1)
+    }
+
+    /// A change must arrive once, so a probe finds the way for it.
+    pub(super) async fn change(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
+        let (way, _) = self.race(&Call::new(Method::GET, "/healthz", &HeaderMap::new())).await?;
+        let forward = || within(CHANGE_TIMEOUT, self.by_port_forward(call));
+        match way {
+            Way::PortForward => forward().await,
+            Way::Proxy => match within(CHANGE_TIMEOUT, self.by_proxy(call)).await {
+                // A role may allow only `get` on the proxy.
+                Err(proxy) if proxy.is::<Forbidden>() => {
+                    forward().await.map_err(|forward| neither(&proxy, &forward))
+                }
+                answer => answer,
+            },
         }
     }
 
-    async fn by_proxy(&self, path: &str, headers: &HeaderMap) -> anyhow::Result<Answer> {
+    /// A private GKE cluster's firewall may block the proxy, and a port-forward needs a live
+    /// kubelet. Either can hang, so both start at once and the first to reach the collector wins.
+    async fn race(&self, call: &Call<'_>) -> anyhow::Result<(Way, Answer)> {
+        let proxy = pin!(in_time(self.by_proxy(call)).map_ok(|answer| (Way::Proxy, answer)));
+        let forward = pin!(in_time(self.by_port_forward(call)).map_ok(|it| (Way::PortForward, it)));
+        match future::select(proxy, forward).await {
+            Either::Left((Ok(winner), _)) | Either::Right((Ok(winner), _)) => Ok(winner),
+            Either::Left((Err(proxy), forward)) => forward.await.map_err(|it| neither(&proxy, &it)),
+            Either::Right((Err(forward), proxy)) => {
+                proxy.await.map_err(|it| neither(&it, &forward))
+            }
+        }
+    }
+
+    async fn by_proxy(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
         let Self { namespace, name, .. } = self;
-        let path =
-            format!("/api/v1/namespaces/{namespace}/services/{name}:{PORT_NAME}/proxy{path}");
-        let response = self.client.send(request(&path, headers)?).await.map_err(api_error)?;
+        let proxy = format!("/api/v1/namespaces/{namespace}/services/{name}:{PORT_NAME}/proxy");
+        let response = self.client.send(request(&proxy, call)?).await.map_err(api_error)?;
         let status = response.status();
         let answer = Answer { status, body: response.into_body().collect_bytes().await?.into() };
         if status.is_success() || answer.error().is_some() {
             return Ok(answer);
         }
         match serde_json::from_slice::<Status>(&answer.body) {
+            Ok(refusal) if refusal.is_forbidden() => bail!(Forbidden(refusal.message)),
             Ok(refusal) if !refusal.message.is_empty() => bail!(refusal.message),
             _ => bail!("the answer is {status}"),
         }
     }
 
-    async fn by_port_forward(&self, path: &str, headers: &HeaderMap) -> anyhow::Result<Answer> {
+    async fn by_port_forward(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
         let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
         anyhow::ensure!(!self.pods.selects_all(), "the Service selects no pods");
         let params = ListParams::default().labels_from(&self.pods);
@@ -136,7 +168,7 @@ impl InCluster {
         let stream = forwarder.take_stream(port).context("the port was not forwarded")?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        let mut request = request(path, headers)?;
+        let mut request = request("", call)?;
         request.headers_mut().insert(header::HOST, HeaderValue::from_static("localhost"));
         let exchange = async move {
             let response = sender.send_request(request).await?;
@@ -184,8 +216,13 @@ fn trouble(pod: &Pod) -> Option<String> {
     )
 }
 
-fn request(path: &str, headers: &HeaderMap) -> anyhow::Result<Request<Body>> {
-    let mut request = Request::get(path).body(Body::empty())?;
-    request.headers_mut().clone_from(headers);
+fn neither(proxy: &anyhow::Error, forward: &anyhow::Error) -> anyhow::Error {
+    anyhow!("through the Service's proxy: {proxy:#}; by a port-forward: {forward:#}")
+}
+
+fn request(prefix: &str, call: &Call<'_>) -> anyhow::Result<Request<Body>> {
+    let request = Request::builder().method(&call.method).uri(format!("{prefix}{}", call.path));
+    let mut request = request.body(Body::from(call.body.clone()))?;
+    request.headers_mut().clone_from(&call.headers);
     Ok(request)
 }

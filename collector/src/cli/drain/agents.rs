@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time;
 
 use crate::{
-    cli::{client::ClientOptions, exit::Failure, output::abridged},
+    cli::{client::ClientOptions, exit::Failure, output::abridged, progress::Step},
     drain::{NotChecked, Reports},
     hub::Status,
     operations::OperationsView,
@@ -23,13 +23,14 @@ pub(super) fn nothing(why: String) -> Heard {
 pub(super) async fn ask(client: ClientOptions) -> Heard {
     let ask = async {
         let client = client.connect().await?;
+        let _step = Step::begin("Asking the collector");
         let (status, operations) =
             tokio::join!(client.get::<Status>("/api/v1/nodes"), client.get("/api/v1/operations"));
         let nodes = status?.fleet.nodes.into_iter().filter(|node| node.machine.is_some());
         let reports = nodes.map(|node| (node.name.to_string(), node.findings)).collect();
         Ok::<_, Failure>((Reports::Read(reports), operations.map_err(|it| it.to_string())))
     };
-    match time::timeout(ANSWER_WITHIN, ask).await {
+    match time::timeout(ANSWER_WITHIN, Box::pin(ask)).await {
         Ok(heard) => heard.unwrap_or_else(|failure| nothing(failure.to_string())),
         Err(_) => nothing(format!("no collector answered in {} s", ANSWER_WITHIN.as_secs())),
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::Health;
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// How one check is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckState {
     /// It sees nothing wrong.
@@ -29,7 +30,7 @@ pub enum CheckState {
 }
 
 /// One check of a node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct CheckView {
     /// Which.
     pub name: Check,
@@ -66,6 +67,30 @@ pub(super) fn all(
             }
             current => (check, current),
         });
+    let all = std::iter::once((Check::Agent, agent(machine, presence, now)))
+        .chain(readings)
+        .chain([(Check::Kubernetes, kubernetes(listing, snapshot))]);
+    judge(all, snapshot, findings)
+}
+
+/// What the first check that cannot see says of that.
+pub(super) fn doubt(checks: &[CheckView]) -> Option<String> {
+    let blind = checks.iter().find(|check| check.state == CheckState::Unknown)?;
+    Some(format!("Cannot tell ({}): {}", blind.name, blind.reason.as_deref()?))
+}
+
+impl CheckView {
+    /// How the checks of a machine that has left stood at its last report.
+    pub fn at_end(last_report: &Snapshot, findings: &[Finding]) -> Vec<Self> {
+        judge(last_report.sights().into_iter(), Some(last_report), findings)
+    }
+}
+
+fn judge(
+    sights: impl Iterator<Item = (Check, Sight<()>)>,
+    snapshot: Option<&Snapshot>,
+    findings: &[Finding],
+) -> Vec<CheckView> {
     let fails = |check: Check| {
         findings.iter().any(|finding| {
             // An outage that is expected is still an outage.
@@ -80,10 +105,7 @@ pub(super) fn all(
         Sight::CannotTell(reason) => (name, CheckState::Unknown, Some(reason)),
         Sight::NotApplicable(reason) => (name, CheckState::NotApplicable, Some(reason)),
     };
-    let all = std::iter::once((Check::Agent, agent(machine, presence, now)))
-        .chain(readings)
-        .chain([(Check::Kubernetes, kubernetes(listing, snapshot))]);
-    all.map(view).map(|(name, state, reason)| CheckView { name, state, reason }).collect()
+    sights.map(view).map(|(name, state, reason)| CheckView { name, state, reason }).collect()
 }
 
 fn agent(machine: Option<&Machine>, presence: Presence, now: Timestamp) -> Sight<()> {

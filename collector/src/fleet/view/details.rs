@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::{
     drain::{Prediction, Verdict},
@@ -11,7 +12,7 @@ use crate::{
 };
 
 /// The machine that has a node's name.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MachineView {
     /// The key of its history.
     pub id: MachineId,
@@ -73,7 +74,7 @@ impl MachineView {
 }
 
 /// What Kubernetes says of a node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct KubernetesView {
     /// The Node object's id.
     pub uid: String,
@@ -106,7 +107,7 @@ impl KubernetesView {
 }
 
 /// The verdict on a roll through every node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct DrainsView {
     /// Whether to go ahead.
     pub verdict: Verdict,

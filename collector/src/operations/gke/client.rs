@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout_at};
 use url::{Url, form_urlencoded};
 
 use super::credentials::Credentials;
-use crate::{alerts::webhook::retry_after, kubernetes::clean};
+use crate::{alerts::retry_after, kubernetes::clean};
 
 const READING_TIMEOUT: Duration = Duration::from_secs(45);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);

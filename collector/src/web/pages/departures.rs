@@ -4,39 +4,56 @@ use std::sync::Arc;
 
 use askama::Template;
 use axum::{
-    extract::{Path, Query, State},
+    extract::{Path, Query, State, rejection::QueryRejection},
     http::StatusCode,
-    response::{IntoResponse, Response},
+    response::Response,
 };
+use jiff::Timestamp;
+use serde::Deserialize;
 
-use super::{Frame, not_found, render};
+use super::{
+    Frame, Section,
+    frame::Card,
+    machine::{Checks, Readings, Timeline},
+    refuse, render, store_failed, words,
+};
 use crate::{
-    departures::{Cause, Departures, Dossier, LAST_MINUTES, Summary},
-    history::{Metric, Series},
+    departures::{Cause, Departures, Dossier, Summary},
+    fleet::view::CheckView,
     hub::Hub,
-    units,
-    web::api::{ApiError, DeparturesQuery},
+    text::printable,
 };
 
 const LISTED: usize = 200;
+
+#[derive(Deserialize)]
+pub(super) struct ListQuery {
+    #[serde(default)]
+    node: String,
+}
 
 #[derive(Template)]
 #[template(path = "departures.html")]
 struct ListPage {
     frame: Frame,
     list: Departures,
-    node: Option<String>,
+    node: String,
 }
 
 #[derive(Template)]
 #[template(path = "departure.html")]
-struct DeparturePage {
+struct DeparturePage<'a> {
     frame: Frame,
-    dossier: Dossier,
+    dossier: &'a Dossier,
+    readings: Readings,
+    checks: Checks<'a>,
+    timeline: Timeline,
+    /// Whether the collector knows a node of this name now.
+    is_name_in_use: bool,
 }
 
 /// The style of a cause's badge.
-fn tone(departure: &Summary) -> &'static str {
+pub(super) fn tone(departure: &Summary) -> &'static str {
     match departure.cause {
         Cause::Repaired | Cause::Crashed => "warning",
         Cause::Unknown => "unknown",
@@ -44,45 +61,13 @@ fn tone(departure: &Summary) -> &'static str {
     }
 }
 
-/// A series as a line in a box of 100 by 100, whose right edge is the machine's end.
-struct Chart {
-    title: String,
-    points: String,
-    range: String,
-}
-
-impl Chart {
-    fn of(series: &Series, departure: &Summary) -> Self {
-        let amount = |value: u64| match series.metric {
-            Metric::MemoryAvailableBytes | Metric::DiskAvailableBytes => units::bytes(value),
-            Metric::MemoryStalledPercent => format!("{value}%"),
-            Metric::KubeletLatencyMs => format!("{value} ms"),
-            Metric::InodesFree => value.to_string(),
-        };
-        let path = series.path.as_deref().unwrap_or_default();
-        let values = || series.points.iter().map(|&(_, value)| value);
-        let [least, most, at_end] =
-            [values().min(), values().max(), values().next_back()].map(Option::unwrap_or_default);
-        let start = (departure.at - LAST_MINUTES).as_second();
-        let point = |&(second, value): &(i64, u64)| {
-            let x = units::percent(second.abs_diff(start), LAST_MINUTES.as_secs().unsigned_abs());
-            format!("{x:.1},{:.1} ", 100.0 - units::percent(value, most))
-        };
-        Self {
-            title: match series.metric {
-                Metric::MemoryAvailableBytes => "Memory left".to_owned(),
-                Metric::MemoryStalledPercent => "Stalled on memory".to_owned(),
-                Metric::KubeletLatencyMs => "Kubelet latency".to_owned(),
-                Metric::DiskAvailableBytes => format!("Disk left on {path}"),
-                Metric::InodesFree => format!("Inodes left on {path}"),
-            },
-            points: series.points.iter().map(point).collect(),
-            range: format!("{} at the end; {} to {}", amount(at_end), amount(least), amount(most)),
-        }
+impl DeparturePage<'_> {
+    /// Its last findings, each with whether it cleared before the end.
+    fn cards(&self) -> Vec<(Card<'_>, bool)> {
+        let all = self.dossier.findings.iter();
+        all.map(|past| (Card::new(&past.finding, None), past.until.is_some())).collect()
     }
-}
 
-impl DeparturePage {
     fn facts(&self) -> Vec<(&'static str, &str)> {
         let machine = &self.dossier.machine;
         let all = [
@@ -98,22 +83,60 @@ impl DeparturePage {
     }
 }
 
-pub(in crate::web) async fn list(
+fn timeline(dossier: &Dossier) -> Timeline {
+    let (mut timeline, departure) = (Timeline::default(), &dossier.summary);
+    timeline.add(departure.at, tone(departure), "left", "It was last heard");
+    timeline.add_alerts(&dossier.alerts);
+    timeline.add_events(&dossier.events, departure.at);
+    // The last report's own time is kept only as that of the last reading.
+    let last_reading = dossier.series.iter().filter_map(|it| Some(it.points.last()?.0)).max();
+    let heard_at = last_reading.and_then(|second| Timestamp::from_second(second).ok());
+    if let (Some(report), Some(heard_at)) = (&dossier.last_report, heard_at) {
+        timeline.add_restarts(report, heard_at);
+    }
+    timeline
+}
+
+pub(super) async fn list(
     State(hub): State<Arc<Hub>>,
-    Query(DeparturesQuery { node }): Query<DeparturesQuery>,
+    query: Result<Query<ListQuery>, QueryRejection>,
 ) -> Response {
-    let frame = Frame::new(&hub);
-    match hub.store.departures(node.as_deref(), frame.now).await {
+    let node = match query {
+        Ok(Query(query)) => printable(query.node.trim()),
+        Err(bad) => return refuse(&hub, StatusCode::BAD_REQUEST, &bad.body_text()),
+    };
+    let frame = Frame::new(&hub, Section::Departures);
+    match hub.store.departures(Some(node.as_str()).filter(|it| !it.is_empty()), frame.now).await {
         Ok(list) => render(StatusCode::OK, &ListPage { frame, list, node }),
-        Err(error) => ApiError::from(error).into_response(),
+        Err(error) => store_failed(&hub, &error),
     }
 }
 
-pub(in crate::web) async fn one(State(hub): State<Arc<Hub>>, Path(id): Path<String>) -> Response {
-    let frame = Frame::new(&hub);
-    match hub.store.dossier(&frame.cluster, &id).await {
-        Ok(Some(dossier)) => render(StatusCode::OK, &DeparturePage { frame, dossier }),
-        Ok(None) => not_found(State(hub)).await,
-        Err(error) => ApiError::from(error).into_response(),
-    }
+pub(super) async fn one(State(hub): State<Arc<Hub>>, Path(id): Path<String>) -> Response {
+    let frame = Frame::new(&hub, Section::Departures);
+    let dossier = match hub.store.dossier(&frame.cluster, &id).await {
+        Ok(Some(dossier)) => dossier,
+        Ok(None) => {
+            let reason =
+                "No departure has this id. Its machine has come back, or its record has expired.";
+            return refuse(&hub, StatusCode::NOT_FOUND, reason);
+        }
+        Err(error) => return store_failed(&hub, &error),
+    };
+    let (departure, report) = (&dossier.summary, dossier.last_report.as_ref());
+    let (settings, is_name_in_use) = hub.read(|fleet, now| {
+        (fleet.settings().clone(), fleet.node_view(departure.node.as_str(), now).is_some())
+    });
+    let standing = dossier.findings.iter().filter(|past| past.until.is_none());
+    let standing: Vec<_> = standing.map(|past| past.finding.clone()).collect();
+    let checks = report.map(|it| CheckView::at_end(it, &standing)).unwrap_or_default();
+    let page = DeparturePage {
+        frame,
+        dossier: &dossier,
+        readings: Readings::new(&dossier.series, report, &[], &settings, departure.at),
+        checks: Checks::new(&checks),
+        timeline: timeline(&dossier),
+        is_name_in_use,
+    };
+    render(StatusCode::OK, &page)
 }

@@ -1,6 +1,8 @@
-//! Measures how soon a fault reaches the webhook and what a prediction costs, with default settings.
+//! Measures how soon a fault reaches the webhook and what a prediction and a page cost, with default
+//! settings.
 
 mod kubelet;
+mod pages;
 mod preemption;
 mod preflight;
 
@@ -17,7 +19,7 @@ const FROZEN_TARGET: Duration = Duration::from_secs(10);
 /// Measures Forenode against its targets. Exits 1 if one is missed.
 #[derive(Parser)]
 struct Arguments {
-    /// 300 notices, 30 frozen kubelets and 5,000 nodes, in place of 30, 6 and 500.
+    /// 300 notices, 30 frozen kubelets and 5,000 nodes, in place of 30, 6 and a few hundred.
     #[arg(long)]
     full: bool,
     /// Run only these cases.
@@ -28,6 +30,7 @@ struct Arguments {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Cases {
     Alerts,
+    Pages,
     Preflight,
 }
 
@@ -38,8 +41,9 @@ fn main() -> ExitCode {
     println!("{profile} build, {cores} cores, default settings");
     let met = match only {
         Some(Cases::Alerts) => alerts(full),
+        Some(Cases::Pages) => pages::run(full),
         Some(Cases::Preflight) => preflight::run(full),
-        None => alerts(full) & preflight::run(full),
+        None => alerts(full) & pages::run(full) & preflight::run(full),
     };
     if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -1,0 +1,120 @@
+//! Speaks each service's protocol, and tells a passing failure from a lasting one.
+
+pub(super) mod alertmanager;
+pub(super) mod pagerduty;
+pub(super) mod slack;
+pub(super) mod webhook;
+
+use std::time::Duration;
+
+use http_body_util::{BodyExt, Limited};
+use jiff::{Timestamp, fmt::rfc2822};
+use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER, redirect};
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+/// Slack repeats the whole message in its answer.
+const LARGEST_ANSWER_BYTES: usize = 256 * 1024;
+
+/// An attempt that did not deliver.
+#[derive(Debug)]
+pub(super) struct Failure {
+    /// Why. It never holds a URL or a secret.
+    pub(super) reason: String,
+    pub(super) fault: Fault,
+    /// How long the receiver asked to be left alone.
+    pub(super) retry_after: Option<Duration>,
+}
+
+/// Where the trouble lies, which decides whether to try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Fault {
+    /// With the service or the way to it, for now.
+    Passing,
+    /// With the key, the token or the channel, until someone mends it.
+    Account,
+    /// With this message, for good.
+    Message,
+}
+
+/// What a service said.
+pub(super) struct Answer {
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    body: String,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { reason: format!("{error:#}"), fault: Fault::Passing, retry_after: None }
+    }
+}
+
+impl Answer {
+    /// `said` is the part of the body that is safe to show.
+    fn failure(&self, fault: Fault, said: Option<&str>) -> Failure {
+        let said = said.map(|said| format!(": {said}")).unwrap_or_default();
+        let reason = format!("it answered {}{said}", self.status);
+        Failure { reason, fault, retry_after: self.retry_after }
+    }
+
+    /// Whether HTTP itself says to try again.
+    fn is_passing(&self) -> bool {
+        self.status.is_server_error()
+            || matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+    }
+
+    pub(super) fn expect_success(&self) -> Result<(), Failure> {
+        if self.status.is_success() { Ok(()) } else { Err(self.failure(Fault::Passing, None)) }
+    }
+}
+
+pub(super) fn client() -> reqwest::Result<Client> {
+    Client::builder()
+        .user_agent(concat!("forenode/", env!("CARGO_PKG_VERSION")))
+        .timeout(REQUEST_TIMEOUT)
+        // Following a 301 or 302 turns the POST into a GET, whose 200 would pass for delivery.
+        .redirect(redirect::Policy::none())
+        .build()
+}
+
+pub(super) async fn ask(request: RequestBuilder) -> Result<Answer, Failure> {
+    let response = request.send().await.map_err(|error| anyhow::Error::new(error.without_url()))?;
+    let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let retry_after = header.and_then(|value| retry_after(value, Timestamp::now()));
+    let status = response.status();
+    // The status stands whether or not the body arrives.
+    let body = Limited::new(reqwest::Body::from(response), LARGEST_ANSWER_BYTES).collect().await;
+    let body = body.map(|body| String::from_utf8_lossy(&body.to_bytes()).into_owned());
+    Ok(Answer { status, retry_after, body: body.unwrap_or_default() })
+}
+
+/// RFC 9110 allows either seconds or a date.
+pub(crate) fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
+    let until_date = || {
+        let date = rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
+        Duration::try_from(date.duration_since(now)).ok()
+    };
+    let wait = header.parse().map(Duration::from_secs).ok().or_else(until_date)?;
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_and_is_capped() {
+        let now = "2026-01-01T00:00:00Z".parse().unwrap();
+        let cases = [
+            ("7", Some(7)),
+            ("Thu, 01 Jan 2026 00:01:00 GMT", Some(60)),
+            ("Wed, 31 Dec 2025 00:00:00 GMT", None),
+            ("86400", Some(600)),
+            ("soon", None),
+        ];
+        for (header, seconds) in cases {
+            assert_eq!(retry_after(header, now), seconds.map(Duration::from_secs), "{header}");
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! `forenode alerts`: proves a route, and shows how delivery is going.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
+
+use super::{
+    client::Asking,
+    exit::{Failure, Verdict},
+    output,
+    progress::Step,
+};
+use crate::{
+    alerts::{HeartbeatStatus, ReceiverStatus, Trial},
+    config::Name,
+    finding::{Code, Severity},
+    hub::Status,
+    web::TrialReport,
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Send a test alert through the routes, and say what each receiver answered. It can page
+    Test(Test),
+    /// Show the receivers, their failed deliveries and the heartbeat
+    Status(Asking),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Test {
+    /// Send it to this receiver alone, whatever its route
+    #[arg(long, env = "FORENODE_RECEIVER", value_name = "NAME")]
+    receiver: Option<Name>,
+    /// The severity to pretend
+    #[arg(long, env = "FORENODE_SEVERITY", default_value = "critical", ignore_case = true)]
+    #[arg(value_parser = PossibleValuesParser::new(["info", "warning", "critical"]).try_map(|it| it.parse::<Severity>()))]
+    severity: Severity,
+    /// The code to pretend, such as disk-low [default: routes' codes are not checked]
+    #[arg(long, env = "FORENODE_CODE")]
+    code: Option<Code>,
+    /// The pool to pretend [default: routes' pools are not checked]
+    #[arg(long, env = "FORENODE_POOL")]
+    pool: Option<String>,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+/// The part of a collector's status that is about alerts.
+#[derive(Serialize)]
+struct Delivery<'a> {
+    receivers: &'a [ReceiverStatus],
+    heartbeat: Option<&'a HeartbeatStatus>,
+    config_error: Option<&'a str>,
+}
+
+pub(super) async fn run(command: Command) -> Result<Verdict, Failure> {
+    let is_fine = match command {
+        Command::Test(options) => test(options).await?,
+        Command::Status(asking) => status(asking).await?,
+    };
+    Ok(if is_fine { Verdict::Fine } else { Verdict::Problem })
+}
+
+async fn test(Test { receiver, severity, code, pool, asking }: Test) -> Result<bool, Failure> {
+    let client = asking.client.connect_for_change().await?;
+    let trial = Trial { receiver, severity, code, pool };
+    let report: TrialReport = {
+        let _step = Step::begin("Waiting for the receivers");
+        client.post("/api/v1/alerts/test", &trial).await?
+    };
+    let outcomes = &report.receivers;
+    asking.output.print(&report, || output::trial(&trial, outcomes))?;
+    Ok(outcomes.iter().any(|it| it.routed) && outcomes.iter().all(|it| it.error.is_none()))
+}
+
+async fn status(Asking { output, client }: Asking) -> Result<bool, Failure> {
+    let Status { fleet, collector } = client.connect().await?.get("/api/v1/nodes").await?;
+    let delivery = Delivery {
+        receivers: &collector.receivers,
+        heartbeat: collector.heartbeat.as_ref(),
+        config_error: collector.config_error.as_deref(),
+    };
+    output.print(&delivery, || output::delivery(&collector, fleet.at))?;
+    Ok(!delivery.receivers.is_empty()
+        && delivery.receivers.iter().all(|it| it.last_error.is_none())
+        && delivery.heartbeat.is_none_or(|it| it.last_error.is_none())
+        && delivery.config_error.is_none())
+}

@@ -1,0 +1,152 @@
+//! `forenode config check`: judges a config file as a collector would, and says who gets what.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow};
+use serde::Serialize;
+
+use super::{
+    exit::{Failure, Verdict},
+    output::{Lines, OutputOptions},
+};
+use crate::{
+    config::{Config, Name, Period, Receiver, ReceiverKind, Route},
+    finding::{Code, Severity},
+    units,
+};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Check a file as a collector would, and say who is told of what. It sends nothing
+    Check(Check),
+}
+
+#[derive(clap::Args)]
+pub(super) struct Check {
+    /// The file [default: that of --config]
+    file: Option<PathBuf>,
+    /// The file, as a collector is given it
+    #[arg(long, env = "FORENODE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Do not read the files and variables that hold secrets, which may exist only in the cluster
+    #[arg(long, env = "FORENODE_SKIP_SECRETS")]
+    skip_secrets: bool,
+    /// The file holds the chart's values, with the config under `config`. Secrets are not read
+    #[arg(long, env = "FORENODE_HELM_VALUES")]
+    helm_values: bool,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+/// What a config does. It has no place for a secret.
+#[derive(Serialize)]
+struct Summary<'a> {
+    file: String,
+    cluster_name: Option<&'a Name>,
+    receivers: Vec<Audience<'a>>,
+    heartbeat_every: Option<Period>,
+    secrets_checked: bool,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Audience<'a> {
+    name: &'a Name,
+    kind: ReceiverKind,
+    severity: Severity,
+    codes: &'a [Code],
+    except_codes: &'a [Code],
+    clusters: &'a [Name],
+    pools: &'a [String],
+}
+
+pub(super) fn run(Command::Check(options): Command) -> Result<Verdict, Failure> {
+    let file = options.file.or(options.config);
+    let file =
+        file.ok_or_else(|| Failure::usage(anyhow!("name a file, or set FORENODE_CONFIG")))?;
+    let config = if options.helm_values { from_values(&file) } else { Config::load(Some(&file)) };
+    let config = config.map_err(Failure::usage)?;
+    let secrets_checked = !options.skip_secrets && !options.helm_values;
+    if secrets_checked {
+        let advice =
+            "a secret cannot be used (if it exists only in the cluster, add --skip-secrets)";
+        config.alerts.check_secrets().context(advice).map_err(Failure::usage)?;
+    }
+    let summary = Summary {
+        file: file.display().to_string(),
+        cluster_name: config.cluster_name.as_ref(),
+        receivers: config.alerts.receivers.iter().map(Audience::of).collect(),
+        heartbeat_every: config.alerts.heartbeat.as_ref().map(|it| it.every),
+        secrets_checked,
+        warnings: warnings(&config),
+    };
+    options.output.print(&summary, || summary.lines())?;
+    Ok(Verdict::Fine)
+}
+
+fn from_values(file: &Path) -> anyhow::Result<Config> {
+    let read = || Config::parse_helm_values(&Config::read(file)?);
+    read().with_context(|| format!("cannot use the values {}", file.display()))
+}
+
+/// What is allowed, and seldom meant.
+fn warnings(Config { cluster_name, rules, alerts, .. }: &Config) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if alerts.receivers.is_empty() {
+        warnings.push("There is no receiver, so nobody is told unless --webhook is given.".into());
+    }
+    for Receiver { name, route, .. } in &alerts.receivers {
+        if let Some(cluster) = cluster_name.as_ref().filter(|it| !route.has_cluster(it)) {
+            warnings.push(format!("{name} is told of nothing in this cluster, {cluster}."));
+        }
+        let disabled = route.codes.iter().filter(|&&code| rules.disabled.has_code(code));
+        warnings.extend(
+            disabled.map(|code| format!("{name} asks for {code}, which rules.disabled turns off.")),
+        );
+    }
+    warnings
+}
+
+impl Summary<'_> {
+    fn lines(&self) -> Lines {
+        let mut lines = Lines::default();
+        let caveat = if self.secrets_checked {
+            ""
+        } else {
+            " Secrets in files and variables were not read."
+        };
+        lines.line(format!("{} is valid.{caveat}", self.file));
+        lines.line(self.heartbeat_every.map_or("There is no heartbeat.".to_owned(), |every| {
+            format!("A heartbeat goes out every {}.", units::roughly(*every))
+        }));
+        self.warnings.iter().for_each(|warning| lines.line(format!("Warning: {warning}")));
+        let row = |it: &Audience| [it.name.to_string(), it.kind.to_string(), it.interest()];
+        lines.table(["RECEIVER", "KIND", "IS TOLD OF"], self.receivers.iter().map(row));
+        lines
+    }
+}
+
+impl<'a> Audience<'a> {
+    fn of(receiver: &'a Receiver) -> Self {
+        let Route { codes, except_codes, clusters, pools, .. } = &receiver.route;
+        let (kind, severity) = (receiver.service.kind(), receiver.least_severity());
+        Self { name: &receiver.name, kind, severity, codes, except_codes, clusters, pools }
+    }
+
+    fn interest(&self) -> String {
+        fn part(words: &str, items: &[impl ToString]) -> String {
+            let items: Vec<_> = items.iter().map(ToString::to_string).collect();
+            if items.is_empty() { String::new() } else { format!("; {words} {}", items.join(", ")) }
+        }
+        let severities = match self.severity {
+            Severity::Info => "info, warning and critical",
+            Severity::Warning => "warning and critical",
+            Severity::Critical => "critical",
+        };
+        severities.to_owned()
+            + &part("only", self.codes)
+            + &part("not", self.except_codes)
+            + &part("in the pools", self.pools)
+            + &part("in the clusters", self.clusters)
+    }
+}

@@ -1,0 +1,98 @@
+//! Test alerts and deliveries, for a terminal.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+
+use super::Lines;
+use crate::{
+    alerts::{HeartbeatStatus, ReceiverStatus, Trial, TrialOutcome},
+    hub::CollectorStatus,
+    units,
+};
+
+const NO_RECEIVER: &str = "Nobody is told of anything: the collector has no --webhook, and its config no alerts.receivers.";
+
+pub(in crate::cli) fn trial(trial: &Trial, outcomes: &[TrialOutcome]) -> Lines {
+    let code = trial.code.map(|code| format!(" {code}")).unwrap_or_default();
+    let pool = trial.pool.as_ref().map(|pool| format!(" in the pool {pool}")).unwrap_or_default();
+    let alert = format!("{}{code} alert{pool}", trial.severity);
+    let routed = outcomes.iter().filter(|it| it.routed).count();
+    let reached = outcomes.iter().filter(|it| it.routed && it.error.is_none()).count();
+    let mut lines = Lines::default();
+    lines.line(match (outcomes.len(), routed) {
+        (0, _) => NO_RECEIVER.to_owned(),
+        (_, 0) => format!("Nobody would get this {alert}: no route lets it through."),
+        _ => format!("The {alert} reached {reached} of the {routed} that it was routed to."),
+    });
+    let row = |outcome: &TrialOutcome| {
+        let answer = match &outcome.error {
+            Some(error) => format!("FAILED: {error}"),
+            None if outcome.routed => "accepted".to_owned(),
+            None => String::new(),
+        };
+        let routed = if outcome.routed { "yes" } else { "no" };
+        [outcome.receiver.to_string(), outcome.kind.to_string(), routed.to_owned(), answer]
+    };
+    lines.table(["RECEIVER", "KIND", "ROUTED", "ANSWER"], outcomes.iter().map(row));
+    lines
+}
+
+pub(in crate::cli) fn delivery(collector: &CollectorStatus, now: Timestamp) -> Lines {
+    let ago = |then| format!("{} ago", units::roughly(now.duration_since(then)));
+    let mut lines = Lines::default();
+    if collector.receivers.is_empty() {
+        lines.line(NO_RECEIVER);
+    }
+    if let Some(error) = &collector.config_error {
+        lines.line(format!("The config was refused, and the one before it stays in use: {error}"));
+    }
+    lines.line(match &collector.heartbeat {
+        None => "No heartbeat is set, so nothing notices if the collector dies.".to_owned(),
+        Some(HeartbeatStatus { last_sent_at, last_error }) => {
+            let last = last_sent_at.map_or("has not gone out yet".to_owned(), |at| {
+                format!("last went out {}", ago(at))
+            });
+            match last_error {
+                Some(error) => format!("The heartbeat {last}, and is FAILING: {error}"),
+                None => format!("The heartbeat {last}."),
+            }
+        }
+    });
+    let header = ["RECEIVER", "KIND", "WAITING", "DELIVERED", "GIVEN UP", "STATE"];
+    lines.table(header, collector.receivers.iter().map(receiver));
+
+    let each = collector.receivers.iter();
+    let mut failures: Vec<_> =
+        each.flat_map(|receiver| receiver.failures.iter().map(|it| (&receiver.name, it))).collect();
+    failures.sort_by_key(|(_, failure)| Reverse(failure.at));
+    let rows = failures.into_iter().map(|(name, failure)| {
+        let next = if failure.given_up { "given up" } else { "retried" };
+        [
+            ago(failure.at),
+            name.to_string(),
+            failure.about.clone(),
+            next.to_owned(),
+            failure.reason.clone(),
+        ]
+    });
+    lines.table(["FAILED", "RECEIVER", "ALERT", "THEN", "WHY"], rows);
+    lines
+}
+
+fn receiver(status: &ReceiverStatus) -> [String; 6] {
+    let state = match (&status.last_error, &status.unreachable) {
+        (Some(error), _) => format!("FAILING: {error}"),
+        (None, Some(why)) => format!("UNUSED: {why}"),
+        _ if status.delivered == 0 => "nothing delivered yet".to_owned(),
+        _ => "ok".to_owned(),
+    };
+    [
+        status.name.to_string(),
+        status.kind.to_string(),
+        status.pending.to_string(),
+        status.delivered.to_string(),
+        status.dropped.to_string(),
+        state,
+    ]
+}

@@ -1,0 +1,61 @@
+//! What a command says on stderr while it works. Only a terminal gets the spinners.
+
+use std::{sync::LazyLock, time::Duration};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::text::printable;
+
+const REDRAW_EVERY: Duration = Duration::from_millis(120);
+
+/// There is one stderr, and a note must not land in the middle of a spinner's line.
+static STDERR: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+/// A line that shows what is being done, until it is dropped.
+#[must_use = "the line goes when this is dropped"]
+pub(super) struct Step(ProgressBar);
+
+impl Step {
+    pub(super) fn begin(title: &str) -> Self {
+        let style = ProgressStyle::with_template("{spinner} {prefix} ({elapsed}) {wide_msg}");
+        let style = style.unwrap_or_else(|_| ProgressStyle::default_spinner()).tick_chars(r"-\|/ ");
+        let line =
+            STDERR.add(ProgressBar::hidden().with_style(style).with_prefix(printable(title)));
+        if !line.is_hidden() {
+            line.tick();
+            line.enable_steady_tick(REDRAW_EVERY);
+        }
+        Self(line)
+    }
+
+    /// A function that adds to the count of `things` on the line.
+    pub(super) fn counter(&self, things: &'static str) -> impl Fn(usize) + Clone + use<> {
+        let line = self.0.clone();
+        move |more| {
+            line.inc(more as u64);
+            line.set_message(format!("{} {things}", line.position()));
+        }
+    }
+}
+
+impl Drop for Step {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
+
+/// Shows `title` while `work` runs.
+pub(super) fn during<T>(title: &str, work: impl FnOnce() -> T) -> T {
+    let _step = Step::begin(title);
+    work()
+}
+
+/// Prints a line that stays.
+pub(super) fn say(line: &str) {
+    STDERR.suspend(|| eprintln!("{}", printable(line)));
+}
+
+/// The same, as an aside from the program.
+pub(super) fn note(text: &str) {
+    say(&format!("forenode: {text}"));
+}

@@ -1,0 +1,133 @@
+//! `forenode silence`: holds back alerts for a while.
+
+use std::{collections::BTreeSet, env};
+
+use clap::ArgGroup;
+
+use super::{
+    client::Asking,
+    exit::{Failure, Verdict},
+    output,
+    progress::note,
+};
+use crate::{
+    alerts::{NewSilence, Silence},
+    config::Period,
+    finding::{Code, Finding},
+    fleet::view::FleetView,
+    report::NodeName,
+    text::first_of,
+    web::SilenceList,
+};
+
+pub(super) const SILENCES: &str = "/api/v1/silences";
+const POOLS_SHOWN: usize = 10;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Silence the findings that match all of --node, --pool and --code that are given
+    Add(Add),
+    /// Show the silences in force
+    List(Asking),
+    /// End a silence early. What it held back and still stands goes out
+    End(End),
+}
+
+#[derive(clap::Args)]
+#[command(group = ArgGroup::new("matchers").args(["node", "pool", "code"]).required(true).multiple(true))]
+pub(super) struct Add {
+    /// Only this node's findings
+    #[arg(long, env = "FORENODE_NODE")]
+    node: Option<NodeName>,
+    /// Only this pool's
+    #[arg(long, env = "FORENODE_POOL")]
+    pool: Option<String>,
+    /// Only this kind, such as disk-low
+    #[arg(long, env = "FORENODE_CODE")]
+    code: Option<Code>,
+    /// Why, for whoever is on call next
+    #[arg(long, env = "FORENODE_REASON", value_name = "TEXT")]
+    reason: String,
+    /// For how long, up to 30d
+    #[arg(long, visible_alias = "for", env = "FORENODE_DURATION", default_value = "2h")]
+    duration: Period,
+    /// Who asks [default: your login name]
+    #[arg(long, env = "FORENODE_BY", value_name = "NAME")]
+    by: Option<String>,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+#[derive(clap::Args)]
+pub(super) struct End {
+    /// As `silence list` shows it
+    #[arg(value_parser = silence_id)]
+    id: String,
+    #[command(flatten)]
+    asking: Asking,
+}
+
+/// It becomes part of a URL.
+fn silence_id(text: &str) -> Result<String, &'static str> {
+    let id = text.trim();
+    let is_valid = (1..=64).contains(&id.len()) && id.bytes().all(|it| it.is_ascii_hexdigit());
+    is_valid.then(|| id.to_owned()).ok_or("an id is hexadecimal, as `silence list` shows it")
+}
+
+pub(super) async fn run(command: Command) -> Result<Verdict, Failure> {
+    match command {
+        Command::Add(options) => add(options).await?,
+        Command::List(Asking { output, client }) => {
+            let client = client.connect().await?;
+            let (list, fleet) = tokio::try_join!(
+                client.get::<SilenceList>(SILENCES),
+                client.get::<FleetView>("/api/v1/nodes")
+            )?;
+            output.print(&list, || output::silences(&list.silences, &fleet))?;
+        }
+        Command::End(End { id, asking: Asking { output, client } }) => {
+            let client = client.connect_for_change().await?;
+            let silence: Silence = client.delete(&format!("{SILENCES}/{id}")).await?;
+            output.print(&silence, || output::ended_silence(&silence))?;
+        }
+    }
+    Ok(Verdict::Fine)
+}
+
+async fn add(options: Add) -> Result<(), Failure> {
+    let Add { node, pool, code, reason, duration, by, asking } = options;
+    let by =
+        by.or_else(|| ["SUDO_USER", "USER", "USERNAME"].iter().find_map(|it| env::var(it).ok()));
+    let client = asking.client.connect_for_change().await?;
+    // First, so that a failure here leaves no silence behind.
+    let fleet: FleetView = client.get("/api/v1/nodes").await?;
+    let new = NewSilence { node, pool, code, reason, by, duration };
+    let silence: Silence = client.post(SILENCES, &new).await?;
+    if let Some(doubt) = doubt(&silence, &fleet) {
+        note(&format!("warning: {doubt}; if that is a mistake, end the silence"));
+    }
+    asking.output.print(&silence, || output::new_silence(&silence, &fleet))
+}
+
+/// Why it may never match. It stands all the same, since a node or a pool may be yet to come.
+fn doubt(silence: &Silence, fleet: &FleetView) -> Option<String> {
+    if let Some(name) = &silence.node {
+        let is_it = |other: &NodeName| other.as_str().eq_ignore_ascii_case(name.as_str());
+        let Some(node) = fleet.nodes.iter().find(|node| is_it(&node.name)) else {
+            let has_stopped = fleet.gone.iter().any(|node| is_it(&node.name));
+            return (!has_stopped).then(|| format!("no node named {name} is known"));
+        };
+        let pool = silence.pool.as_ref()?;
+        let is_in_it = node.pool.as_ref().is_some_and(|it| it.eq_ignore_ascii_case(pool));
+        return (!is_in_it).then(|| format!("{name} is not in the pool {pool}"));
+    }
+    let pool = silence.pool.as_ref()?;
+    let of_nodes = fleet.nodes.iter().filter_map(|node| node.pool.as_deref());
+    let known: BTreeSet<_> =
+        of_nodes.chain(fleet.findings.iter().filter_map(Finding::pool)).collect();
+    if known.is_empty() {
+        return Some(format!("no pool named {pool} is known, nor any other"));
+    }
+    (!known.iter().any(|it| it.eq_ignore_ascii_case(pool)))
+        .then(|| format!("no pool named {pool} is known, only {}", first_of(known, POOLS_SHOWN)))
+}

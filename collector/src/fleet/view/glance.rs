@@ -1,0 +1,66 @@
+//! The little that the first page needs of every node.
+
+use jiff::Timestamp;
+
+use super::{Health, checks, drain_outcome};
+use crate::{
+    config::RuleSettings,
+    drain::Outcome,
+    finding::Finding,
+    fleet::{Listing, Node, Presence},
+    report::NodeName,
+};
+
+/// A node without its checks, readings and machine.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Glance {
+    /// Its name.
+    pub name: NodeName,
+    /// Its pool.
+    pub pool: Option<String>,
+    /// Its zone.
+    pub zone: Option<String>,
+    /// How it is.
+    pub health: Health,
+    /// What is wrong, worst first.
+    pub findings: Vec<Finding>,
+    /// What cannot be seen of it, if anything.
+    pub doubt: Option<String>,
+    /// Whether its agent is there.
+    pub presence: Presence,
+    /// Its kubelet's version, while Kubernetes is heard.
+    pub kubelet_version: Option<String>,
+    /// Whether it is known to be cordoned.
+    pub is_cordoned: bool,
+    /// Its BOSH deployment.
+    pub deployment: Option<String>,
+    /// How its drain would end.
+    pub drain: Option<Outcome>,
+}
+
+impl Glance {
+    pub(in crate::fleet) fn new(
+        node: &Node,
+        presence: Presence,
+        listing: &Listing<'_>,
+        settings: &RuleSettings,
+        now: Timestamp,
+    ) -> Self {
+        let (findings, machine) = (node.case.findings(), node.machine.as_ref());
+        let checks = checks::all(machine, presence, listing, &findings, &settings.disabled, now);
+        let object = listing.listed().map(|listed| listed.object);
+        Self {
+            name: node.name.clone(),
+            pool: node.pool().map(str::to_owned),
+            zone: node.zone().map(str::to_owned),
+            health: Health::of_node(&findings, &checks),
+            findings,
+            doubt: checks::doubt(&checks),
+            presence,
+            kubelet_version: object.and_then(|it| it.marks.kubelet_version.clone()),
+            is_cordoned: object.is_some_and(|it| it.cordoned),
+            deployment: machine.and_then(|it| Some(it.identity.bosh.as_ref()?.deployment.clone())),
+            drain: drain_outcome(node, listing),
+        }
+    }
+}

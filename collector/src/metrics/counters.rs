@@ -1,0 +1,82 @@
+//! What agents have sent, and what of it was refused.
+
+use prometheus_client::{
+    metrics::{counter::Counter, family::Family},
+    registry::Registry,
+};
+use tonic::Code;
+
+const REFUSALS: [(Code, &str); 6] = [
+    (Code::InvalidArgument, "malformed"),
+    (Code::OutOfRange, "oversized"),
+    (Code::ResourceExhausted, "full"),
+    (Code::Aborted, "superseded"),
+    (Code::Unauthenticated, "unauthenticated"),
+    (Code::PermissionDenied, "wrong-node"),
+];
+const FAILED_HANDSHAKE: &str = "tls";
+
+/// What an agent sent.
+#[derive(Clone, Copy)]
+pub enum ReportKind {
+    /// A snapshot.
+    Snapshot,
+    /// An event.
+    Event,
+}
+
+/// What has been received and refused since the collector started.
+pub struct Counters {
+    reports: Family<[(&'static str, &'static str); 1], Counter>,
+    refusals: Family<[(&'static str, &'static str); 1], Counter>,
+}
+
+impl ReportKind {
+    fn label(self) -> [(&'static str, &'static str); 1] {
+        match self {
+            Self::Snapshot => [("kind", "snapshot")],
+            Self::Event => [("kind", "event")],
+        }
+    }
+}
+
+impl Default for Counters {
+    /// Every series starts at zero, or `increase` would miss its first step.
+    fn default() -> Self {
+        let counters = Self { reports: Family::default(), refusals: Family::default() };
+        for kind in [ReportKind::Snapshot, ReportKind::Event] {
+            counters.reports.get_or_create(&kind.label()).inc_by(0);
+        }
+        for reason in REFUSALS.map(|(_, reason)| reason).into_iter().chain([FAILED_HANDSHAKE]) {
+            counters.refusals.get_or_create(&[("reason", reason)]).inc_by(0);
+        }
+        counters
+    }
+}
+
+impl Counters {
+    /// Counts a message that was accepted.
+    pub fn count_report(&self, kind: ReportKind) {
+        self.reports.get_or_create(&kind.label()).inc();
+    }
+
+    /// Counts a stream that ended with `code`, if that is a refusal, and says whether it is.
+    pub fn count_refusal(&self, code: Code) -> bool {
+        let Some((_, reason)) = REFUSALS.into_iter().find(|(refusal, _)| *refusal == code) else {
+            return false;
+        };
+        self.refusals.get_or_create(&[("reason", reason)]).inc();
+        true
+    }
+
+    /// Counts a connection whose TLS handshake failed.
+    pub fn count_failed_handshake(&self) {
+        self.refusals.get_or_create(&[("reason", FAILED_HANDSHAKE)]).inc();
+    }
+
+    pub(super) fn register(&self, registry: &mut Registry) {
+        registry.register("reports", "Messages accepted from agents", self.reports.clone());
+        let help = "Streams that the collector cut";
+        registry.register("streams_refused", help, self.refusals.clone());
+    }
+}

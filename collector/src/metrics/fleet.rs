@@ -1,0 +1,121 @@
+//! Nodes and their findings. No series count grows with the fleet past [`MOST_NAMED`].
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use jiff::Timestamp;
+use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
+
+use super::{Labelled, by, gauge};
+use crate::{
+    drain::Outcome,
+    finding::{Code, Finding, Severity},
+    fleet::view::{CheckState, FleetView, Health, NodeView},
+};
+
+/// The most series of `forenode_findings`, the one metric that names nodes.
+const MOST_NAMED: usize = 500;
+
+/// Findings of one code and severity, on one node or on the cluster.
+struct Group<'a> {
+    node: Option<&'a NodeView>,
+    code: Code,
+    severity: Severity,
+    is_silenced: bool,
+    since: Timestamp,
+    count: i64,
+}
+
+pub(super) fn register(
+    registry: &mut Registry,
+    fleet: &FleetView,
+    is_silenced: impl Fn(Option<&NodeView>, &Finding) -> bool,
+) {
+    register_nodes(registry, fleet);
+    let of_nodes = fleet.nodes.iter().map(|node| (Some(node), &node.findings));
+    let owners = [(None, &fleet.findings)].into_iter().chain(of_nodes);
+    let groups = owners.clone().flat_map(|(node, findings)| group(node, findings, &is_silenced));
+    let groups: Vec<_> = groups.collect();
+    register_totals(registry, &groups);
+    register_named(registry, groups);
+
+    let troubles = owners.flat_map(|(_, all)| all).filter(|it| it.severity > Severity::Info);
+    if let Some(deadline) = troubles.filter_map(|finding| finding.deadline).min() {
+        let help = "The earliest estimated deadline of a warning or a critical finding";
+        registry.register("next_deadline_timestamp_seconds", help, gauge(deadline.as_second()));
+    }
+}
+
+fn register_nodes(registry: &mut Registry, fleet: &FleetView) {
+    let healths = Health::ALL.map(|health| (health, fleet.count(health)));
+    registry.register("nodes", "Nodes by health", by("health", healths));
+
+    let ending = |outcome| fleet.nodes.iter().filter(|node| node.drain == Some(outcome)).count();
+    let drains =
+        Outcome::ALL.into_iter().filter(|_| fleet.drains.is_some()).map(|it| (it, ending(it)));
+    registry.register("node_drains", "Nodes by how their drains would end", by("drain", drains));
+
+    let mut blind = BTreeMap::<_, usize>::new();
+    for check in fleet.nodes.iter().flat_map(|node| &node.checks) {
+        *blind.entry(check.name).or_default() += usize::from(check.state == CheckState::Unknown);
+    }
+    registry.register("nodes_blind", "Nodes on which a check cannot tell", by("check", blind));
+}
+
+fn group<'a>(
+    node: Option<&'a NodeView>,
+    findings: &[Finding],
+    is_silenced: impl Fn(Option<&NodeView>, &Finding) -> bool,
+) -> Vec<Group<'a>> {
+    let mut groups = BTreeMap::new();
+    for finding @ &Finding { code, severity, since, .. } in findings {
+        let is_silenced = is_silenced(node, finding);
+        let empty = Group { node, code, severity, is_silenced, since, count: 0 };
+        let group = groups.entry((code, severity, is_silenced)).or_insert(empty);
+        (group.count, group.since) = (group.count + 1, group.since.min(since));
+    }
+    groups.into_values().collect()
+}
+
+fn register_totals(registry: &mut Registry, groups: &[Group<'_>]) {
+    let mut totals = BTreeMap::<_, i64>::new();
+    for group in groups.iter().filter(|group| group.node.is_some()) {
+        *totals.entry((group.code, group.severity)).or_default() += 1;
+    }
+    let affected = Labelled::<Gauge>::default();
+    for ((code, severity), count) in totals {
+        let labels = vec![("code", code.to_string()), ("severity", severity.to_string())];
+        affected.get_or_create(&labels).set(count);
+    }
+    registry.register("nodes_affected", "Nodes with a finding of this code and severity", affected);
+}
+
+fn register_named(registry: &mut Registry, mut groups: Vec<Group<'_>>) {
+    // The oldest keep their places, so that a flood does not make series, and alerts on them, flap.
+    groups.sort_unstable_by_key(|it| {
+        let node = it.node.map(|node| &node.name);
+        (node.is_some(), it.is_silenced, Reverse(it.severity), it.since, node, it.code)
+    });
+    let (named, rest) = groups.split_at(groups.len().min(MOST_NAMED));
+
+    let findings = Labelled::<Gauge>::default();
+    for group in named {
+        let mut labels = vec![
+            ("node", group.node.map_or("", |node| node.name.as_str()).to_owned()),
+            ("code", group.code.to_string()),
+            ("severity", group.severity.to_string()),
+        ];
+        labels.extend(group.is_silenced.then(|| ("silenced", "true".to_owned())));
+        findings.get_or_create(&labels).set(group.count);
+    }
+    registry.register("findings", "Current findings. The cluster's own have no node", findings);
+
+    let omitted = [Severity::Info, Severity::Warning, Severity::Critical].map(|severity| {
+        let alike = rest.iter().filter(|it| it.severity == severity && !it.is_silenced);
+        (severity, alike.map(|group| group.count).sum::<i64>())
+    });
+    let help = "Findings that are not silenced, for which forenode_findings has no room";
+    registry.register("findings_omitted", help, by("severity", omitted));
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,178 @@
+//! The config file, and when a reading of it is worth judging.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, ensure};
+
+use crate::config::{Config, Name, SecretUrl};
+
+/// What was in the file, or why it could not be read.
+type Reading = Result<String, String>;
+
+/// The flags that join each version of the file.
+#[derive(Default)]
+pub struct Overrides {
+    /// `--cluster-name`.
+    pub cluster_name: Option<Name>,
+    /// Each `--webhook`.
+    pub webhooks: Vec<SecretUrl>,
+}
+
+/// A collector's config file.
+pub struct ConfigFile {
+    path: PathBuf,
+    overrides: Overrides,
+    cluster: Name,
+    last: Reading,
+    in_use: String,
+    was_refused: bool,
+}
+
+impl ConfigFile {
+    /// The config to start with, and the file to follow. A pipe can be read only once.
+    pub fn open(
+        path: Option<PathBuf>,
+        overrides: Overrides,
+    ) -> anyhow::Result<(Config, Option<Self>)> {
+        let Some(path) = path else { return Ok((overrides.apply("")?, None)) };
+        let read = || {
+            let text = Config::read(&path)?;
+            anyhow::Ok((overrides.apply(&text)?, text))
+        };
+        let (config, text) =
+            read().with_context(|| format!("cannot use the config {}", path.display()))?;
+        let cluster = cluster_of(&config);
+        let file = Self {
+            path,
+            overrides,
+            cluster,
+            last: Ok(text.clone()),
+            in_use: text,
+            was_refused: false,
+        };
+        Ok((config, file.path.is_file().then_some(file)))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The verdict on a change, once two readings agree, so that a half-written file is not judged.
+    /// A refused file is judged each time, since a secret that it lacks may be on its way.
+    pub(super) fn poll(&mut self) -> Option<anyhow::Result<Config>> {
+        let reading = self.read();
+        if reading != self.last {
+            self.last = reading;
+            return None;
+        }
+        (self.was_refused || reading.as_ref() != Ok(&self.in_use)).then(|| self.judge())
+    }
+
+    /// The verdict on the file as it is now.
+    pub(super) fn reread(&mut self) -> anyhow::Result<Config> {
+        self.last = self.read();
+        self.judge()
+    }
+
+    fn read(&self) -> Reading {
+        Config::read(&self.path).map_err(|error| format!("{error:#}"))
+    }
+
+    fn judge(&mut self) -> anyhow::Result<Config> {
+        self.was_refused = true;
+        let text = self.last.clone().map_err(anyhow::Error::msg)?;
+        // A generator that has failed leaves an empty file, which would mean "tell nobody".
+        ensure!(
+            !is_blank(&text) || is_blank(&self.in_use),
+            "it holds no settings; write {{}} to mean the defaults"
+        );
+        let config = self.overrides.apply(&text)?;
+        // Stored incidents, and the keys under which receivers know them, carry the name.
+        let (old, new) = (&self.cluster, cluster_of(&config));
+        ensure!(*old == new, "cluster_name cannot change from {old} to {new} without a restart");
+        (self.in_use, self.was_refused) = (text, false);
+        Ok(config)
+    }
+}
+
+impl Overrides {
+    fn apply(&self, text: &str) -> anyhow::Result<Config> {
+        let mut config = Config::parse(text)?;
+        config.cluster_name = self.cluster_name.clone().or(config.cluster_name);
+        config.alerts.add_webhooks(self.webhooks.clone())?;
+        config.alerts.check_secrets()?;
+        Ok(config)
+    }
+}
+
+fn cluster_of(config: &Config) -> Name {
+    config.cluster_name.clone().unwrap_or_else(Name::default_cluster)
+}
+
+fn is_blank(text: &str) -> bool {
+    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let is_bare_key = |line: &str| line.ends_with(':') && !line.contains(' ');
+    lines.all(|line| line.is_empty() || line.starts_with('#') || line == "---" || is_bare_key(line))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use tempfile::TempDir;
+
+    use super::*;
+
+    /// Starts on the first text, polls once after writing each other, and tells what came of each.
+    fn verdicts(texts: &[&str]) -> Vec<String> {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("config.yaml");
+        fs::write(&path, texts[0]).unwrap();
+        let mut file =
+            ConfigFile::open(Some(path.clone()), Overrides::default()).unwrap().1.unwrap();
+        let after = |text: &&str| {
+            fs::write(&path, text).unwrap();
+            match file.poll() {
+                None => "-".to_owned(),
+                Some(Ok(config)) => format!("{:#}", *config.alerts.group_wait),
+                Some(Err(_)) => "refused".to_owned(),
+            }
+        };
+        texts[1..].iter().map(after).collect()
+    }
+
+    const OLD: &str = "alerts: {group_wait: 1s}";
+    const NEW: &str = "alerts: {group_wait: 2s}";
+
+    #[test]
+    fn a_file_is_judged_only_once_it_has_stopped_changing() {
+        let texts = [OLD, OLD, "", "alerts:", NEW, NEW, NEW];
+        assert_eq!(verdicts(&texts), ["-", "-", "-", "-", "2s", "-"]);
+    }
+
+    #[test]
+    fn going_back_to_the_text_in_use_mends_a_refusal() {
+        let texts = [OLD, "x: 1", "x: 1", OLD, OLD, OLD];
+        assert_eq!(verdicts(&texts), ["-", "refused", "-", "1s", "-"]);
+    }
+
+    #[test]
+    fn an_emptied_file_does_not_mean_the_defaults() {
+        for blank in ["", "\u{feff}# made by a script\r\n---\r\n"] {
+            let texts = [OLD, blank, blank, blank, "{}", "{}"];
+            assert_eq!(verdicts(&texts), ["-", "refused", "refused", "-", "30s"]);
+        }
+    }
+
+    #[test]
+    fn the_clusters_name_cannot_change() {
+        let (same, other) = ("cluster_name: default", "cluster_name: b");
+        assert_eq!(verdicts(&[OLD, same, same, other, other]), ["-", "30s", "-", "refused"]);
+    }
+
+    #[test]
+    fn a_file_that_began_empty_may_be_so_again() {
+        let texts = ["", "x: 1", "x: 1", "# x: 1", "# x: 1"];
+        assert_eq!(verdicts(&texts), ["-", "refused", "-", "30s"]);
+    }
+}

@@ -1,0 +1,123 @@
+//! Silences and test alerts: the only routes of the API that change anything.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{DefaultBodyLimit, FromRequest, Path, Request, State, rejection::PathRejection},
+    http::StatusCode,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::{ApiError, Endpoint};
+use crate::{
+    alerts::{NewSilence, Silence, Trial, TrialOutcome},
+    hub::Hub,
+};
+
+const LARGEST_BODY_KIB: usize = 16;
+
+pub(super) fn endpoints() -> Vec<Endpoint> {
+    vec![routes!(silences, add_silence), routes!(end_silence), routes!(test_alert)]
+}
+
+/// The silences in force.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct SilenceList {
+    /// Each that has neither expired nor been ended.
+    pub silences: Vec<Silence>,
+}
+
+/// What became of a test alert.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct TrialReport {
+    /// One entry for each receiver, or only for the one that was named.
+    pub receivers: Vec<TrialOutcome>,
+}
+
+/// A small JSON body, whose faults are reported like every other error.
+struct Body<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, ApiError> {
+        DefaultBodyLimit::max(LARGEST_BODY_KIB * 1024).apply(&mut request);
+        match Json::from_request(request, state).await {
+            Ok(Json(body)) => Ok(Self(body)),
+            Err(bad) if bad.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                Err(ApiError::new(bad.status(), format!("the body is over {LARGEST_BODY_KIB} KiB")))
+            }
+            Err(bad) if bad.status() == StatusCode::UNSUPPORTED_MEDIA_TYPE => {
+                Err(ApiError::new(bad.status(), "the body needs Content-Type: application/json"))
+            }
+            Err(bad) => Err(ApiError::new(StatusCode::BAD_REQUEST, bad.body_text())),
+        }
+    }
+}
+
+/// List the silences in force
+#[utoipa::path(get, path = "/api/v1/silences", tag = "alerts", responses(
+    (status = 200, description = "The silences", body = SilenceList),
+))]
+async fn silences(State(hub): State<Arc<Hub>>) -> Json<SilenceList> {
+    Json(SilenceList { silences: hub.silences().all().to_vec() })
+}
+
+/// Hold back alerts for a while
+#[utoipa::path(post, path = "/api/v1/silences", tag = "alerts", request_body = NewSilence, responses(
+    (status = 201, description = "The new silence", body = Silence),
+    (status = 400, description = "The body is malformed, or the silence is refused", body = ApiError),
+    (status = 413, description = "The body is over 16 KiB", body = ApiError),
+    (status = 415, description = "The body is not declared as JSON", body = ApiError),
+))]
+async fn add_silence(
+    State(hub): State<Arc<Hub>>,
+    Body(silence): Body<NewSilence>,
+) -> Result<(StatusCode, Json<Silence>), ApiError> {
+    match hub.silence(silence).await {
+        Ok(silence) => Ok((StatusCode::CREATED, Json(silence))),
+        Err(refusal) => Err(ApiError::new(StatusCode::BAD_REQUEST, refusal.to_string())),
+    }
+}
+
+/// End a silence early
+#[utoipa::path(delete, path = "/api/v1/silences/{id}", tag = "alerts",
+    params(("id" = String, Path, description = "The silence's id")),
+    responses(
+        (status = 200, description = "The silence that has ended", body = Silence),
+        (status = 404, description = "No silence in force has this id", body = ApiError),
+    ),
+)]
+async fn end_silence(
+    State(hub): State<Arc<Hub>>,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<Json<Silence>, ApiError> {
+    let Path(id) = id.map_err(|bad| ApiError::new(StatusCode::NOT_FOUND, bad.body_text()))?;
+    let unknown =
+        || ApiError::new(StatusCode::NOT_FOUND, format!("no silence in force has the id {id:?}"));
+    hub.unsilence(&id).await.map(Json).ok_or_else(unknown)
+}
+
+/// Send a test alert and its resolution through the routes
+#[utoipa::path(post, path = "/api/v1/alerts/test", tag = "alerts", request_body = Trial, responses(
+    (status = 200, description = "What each receiver answered, whether or not it took the alert", body = TrialReport),
+    (status = 400, description = "The body is malformed, or names no known receiver", body = ApiError),
+    (status = 413, description = "The body is over 16 KiB", body = ApiError),
+    (status = 415, description = "The body is not declared as JSON", body = ApiError),
+))]
+async fn test_alert(
+    State(hub): State<Arc<Hub>>,
+    Body(trial): Body<Trial>,
+) -> Result<Json<TrialReport>, ApiError> {
+    // A caller that hangs up must not cut it short between the page and its resolution.
+    let outcome = tokio::spawn(async move { hub.test_alert(trial).await }).await;
+    match outcome
+        .map_err(|error| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?
+    {
+        Ok(receivers) => Ok(Json(TrialReport { receivers })),
+        Err(unknown) => Err(ApiError::new(StatusCode::BAD_REQUEST, unknown.to_string())),
+    }
+}

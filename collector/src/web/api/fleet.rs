@@ -1,0 +1,197 @@
+//! The routes that read: nodes, drains, operations and departures.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{
+        Path, Query, State,
+        rejection::{PathRejection, QueryRejection},
+    },
+    http::StatusCode,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::routes;
+
+use super::{ApiError, Endpoint};
+use crate::{
+    alerts::Alert,
+    config::Period,
+    departures::{Departures, Dossier},
+    drain::{NodeDrain, Prediction},
+    fleet::{Fleet, MachineId, view::NodeView},
+    history::Series,
+    hub::{Hub, Status},
+    operations::OperationsView,
+    report::Event,
+};
+
+const MOST_ENTRIES: u32 = 200;
+
+type Answer<T> = Result<Json<T>, ApiError>;
+type Segment = Result<Path<String>, PathRejection>;
+
+pub(super) fn endpoints() -> Vec<Endpoint> {
+    vec![
+        routes!(nodes),
+        routes!(node),
+        routes!(history),
+        routes!(node_drain),
+        routes!(drains),
+        routes!(operations),
+        routes!(departures),
+        routes!(departure),
+    ]
+}
+
+fn not_found(why: impl Into<String>) -> ApiError {
+    ApiError::new(StatusCode::NOT_FOUND, why)
+}
+
+fn no_node(name: &str) -> ApiError {
+    not_found(format!("no node named {name:?} is known"))
+}
+
+/// List every node, worst first
+#[utoipa::path(get, path = "/api/v1/nodes", tag = "nodes", responses(
+    (status = 200, description = "The cluster and the collector", body = Status),
+))]
+async fn nodes(State(hub): State<Arc<Hub>>) -> Json<Status> {
+    Json(hub.status())
+}
+
+/// Get one node
+#[utoipa::path(get, path = "/api/v1/nodes/{name}", tag = "nodes",
+    params(("name" = String, Path, description = "The node's name")),
+    responses(
+        (status = 200, description = "The node", body = NodeView),
+        (status = 404, description = "No node has this name", body = ApiError),
+    ),
+)]
+async fn node(State(hub): State<Arc<Hub>>, name: Segment) -> Answer<NodeView> {
+    let Path(name) = name?;
+    hub.read(|fleet, now| fleet.node_view(&name, now)).map(Json).ok_or_else(|| no_node(&name))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct HistoryQuery {
+    /// How far back the readings go, such as `30m` or `7d`.
+    #[param(value_type = Option<String>, default = "1h")]
+    last: Option<Period>,
+}
+
+/// A node's recent past.
+#[derive(Serialize, ToSchema)]
+struct NodeHistory {
+    /// Its present machine.
+    machine: MachineId,
+    /// That machine's readings.
+    series: Vec<Series>,
+    /// The node's latest 200 events.
+    events: Vec<Event>,
+    /// Its latest 200 alerts.
+    alerts: Vec<Alert>,
+}
+
+/// Get a node's readings, events and alerts
+#[utoipa::path(get, path = "/api/v1/nodes/{name}/history", tag = "nodes",
+    params(("name" = String, Path, description = "The node's name"), HistoryQuery),
+    responses(
+        (status = 200, description = "Its history", body = NodeHistory),
+        (status = 400, description = "A parameter is unknown or malformed", body = ApiError),
+        (status = 404, description = "No agent has reported under this name", body = ApiError),
+        (status = 503, description = "The store cannot be read", body = ApiError),
+    ),
+)]
+async fn history(
+    State(hub): State<Arc<Hub>>,
+    name: Segment,
+    query: Result<Query<HistoryQuery>, QueryRejection>,
+) -> Answer<NodeHistory> {
+    let Path(name) = name?;
+    let start = Timestamp::now() - *query?.last.unwrap_or(Period::hours(1));
+    let unsaved = hub.read(|fleet, _| fleet.unsaved_history(&name));
+    let (machine, mut readings) = unsaved.ok_or_else(|| no_node(&name))?;
+    readings.merge(&hub.store.history(&machine, start).await?);
+    Ok(Json(NodeHistory {
+        machine,
+        series: readings.series_since(start),
+        events: hub.store.events(&name, MOST_ENTRIES).await?,
+        alerts: hub.store.alerts(&name, MOST_ENTRIES).await?,
+    }))
+}
+
+/// Predict a roll through every node
+#[utoipa::path(get, path = "/api/v1/drains", tag = "drains", responses(
+    (status = 200, description = "The latest prediction", body = Prediction),
+    (status = 404, description = "The collector follows no cluster", body = ApiError),
+))]
+async fn drains(State(hub): State<Arc<Hub>>) -> Answer<Arc<Prediction>> {
+    let why = "no drain has been predicted: the collector follows no cluster";
+    hub.read(|fleet, _| fleet.prediction()).map(Json).ok_or_else(|| not_found(why))
+}
+
+/// Get one node's part of that roll
+#[utoipa::path(get, path = "/api/v1/nodes/{name}/drain", tag = "drains",
+    params(("name" = String, Path, description = "The node's name")),
+    responses(
+        (status = 200, description = "How its drain would end", body = NodeDrain),
+        (status = 404, description = "The prediction has no such node", body = ApiError),
+    ),
+)]
+async fn node_drain(State(hub): State<Arc<Hub>>, name: Segment) -> Answer<NodeDrain> {
+    let Path(name) = name?;
+    let unknown = || not_found(format!("no drain of {name:?} has been predicted"));
+    hub.read(|fleet, _| fleet.node_drain(&name)).map(Json).ok_or_else(unknown)
+}
+
+/// List what GKE and BOSH are doing
+#[utoipa::path(get, path = "/api/v1/operations", tag = "operations", responses(
+    (status = 200, description = "The operations, and what is wrong with them", body = OperationsView),
+    (status = 404, description = "The collector watches neither", body = ApiError),
+))]
+async fn operations(State(hub): State<Arc<Hub>>) -> Answer<OperationsView> {
+    let why = "the collector has no credentials for GKE or BOSH";
+    hub.read(Fleet::operations).map(Json).ok_or_else(|| not_found(why))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct DeparturesQuery {
+    /// Only those of the node of this name.
+    node: Option<String>,
+}
+
+/// List the latest departures
+#[utoipa::path(get, path = "/api/v1/departures", tag = "departures", params(DeparturesQuery), responses(
+    (status = 200, description = "At most 5,000, newest first", body = Departures),
+    (status = 400, description = "A parameter is unknown or malformed", body = ApiError),
+    (status = 503, description = "The store cannot be read", body = ApiError),
+))]
+async fn departures(
+    State(hub): State<Arc<Hub>>,
+    query: Result<Query<DeparturesQuery>, QueryRejection>,
+) -> Answer<Departures> {
+    Ok(Json(hub.store.departures(query?.node.as_deref(), Timestamp::now()).await?))
+}
+
+/// Get all that is kept of one departure
+#[utoipa::path(get, path = "/api/v1/departures/{id}", tag = "departures",
+    params(("id" = String, Path, description = "The departure's id")),
+    responses(
+        (status = 200, description = "The departure", body = Dossier),
+        (status = 404, description = "No departure has this id", body = ApiError),
+        (status = 503, description = "The store cannot be read", body = ApiError),
+    ),
+)]
+async fn departure(State(hub): State<Arc<Hub>>, id: Segment) -> Answer<Dossier> {
+    let Path(id) = id?;
+    let cluster = hub.read(|fleet, _| fleet.cluster().clone());
+    let unknown = || not_found(format!("no departure has the id {id:?}"));
+    hub.store.dossier(&cluster, &id).await?.map(Json).ok_or_else(unknown)
+}

@@ -1,0 +1,147 @@
+//! The OpenAPI document, made from the handlers' declarations and the types that they send.
+
+use std::sync::LazyLock;
+
+use axum::Json;
+use serde_json::{Value, json};
+use utoipa::{
+    ToSchema,
+    openapi::{
+        Components, Content, InfoBuilder, OpenApi, Paths, Ref, RefOr, ResponseBuilder,
+        path::Operation,
+        security::{
+            ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityRequirement, SecurityScheme,
+        },
+        tag::TagBuilder,
+    },
+};
+use utoipa_axum::routes;
+
+use super::{ApiError, Endpoint};
+use crate::{alerts::Alert, web::TOKEN_HEADER};
+
+const DESCRIPTION: &str = "Early warning for GKE and TKGi nodes.\n\n\
+    Routes, fields and the values of enumerations may be added, so a client must accept those that \
+    it does not know. Times are RFC 3339, and lengths of time in answers are ISO 8601 (`PT1M30S`).\n\n\
+    A collector that has no source of tokens asks for none.";
+
+const TAGS: [(&str, &str); 6] = [
+    ("nodes", "Which node is going bad, and how long is left."),
+    ("drains", "Whether an upgrade would hang."),
+    ("operations", "What GKE and BOSH are doing."),
+    ("departures", "Why nodes have gone."),
+    ("alerts", "Silences, test alerts and the plain webhook."),
+    ("meta", "This document."),
+];
+
+/// What any route may answer before its handler is reached.
+const REFUSALS: [(&str, &str); 3] = [
+    ("401", "The token is missing or not valid"),
+    ("403", "The token is another account's, or the request comes from another site"),
+    ("503", "Kubernetes cannot check the token now"),
+];
+
+pub(super) fn endpoint() -> Endpoint {
+    routes!(openapi)
+}
+
+/// Get this document
+#[utoipa::path(get, path = "/api/v1/openapi.json", tag = "meta", responses(
+    (status = 200, description = "OpenAPI 3.1", body = Object),
+))]
+async fn openapi() -> Json<&'static Value> {
+    static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
+        let mut document = json!(document());
+        loosen_durations(&mut document);
+        document
+    });
+    Json(&DOCUMENT)
+}
+
+/// JSON Schema's format `duration` has no fraction of a second, and ours do.
+fn loosen_durations(part: &mut Value) {
+    match part {
+        Value::Object(fields) => {
+            fields.retain(|keyword, value| keyword != "format" || value != "duration");
+            fields.values_mut().for_each(loosen_durations);
+        }
+        Value::Array(parts) => parts.iter_mut().for_each(loosen_durations),
+        _ => {}
+    }
+}
+
+/// An incident has begun, changed or ended
+///
+/// The plain webhook gets each alert at least once, and those about one node in order.
+#[utoipa::path(post, path = "alert", tag = "alerts", request_body = Alert, security(()),
+    params(
+        ("webhook-id" = String, Header, description = "The alert's `id`"),
+        ("webhook-timestamp" = i64, Header, description = "When this attempt was made, in Unix seconds"),
+        ("webhook-signature" = Option<String>, Header, nullable = false,
+            description = "With a `signing_secret`, the signature of Standard Webhooks"),
+    ),
+    responses(
+        (status = "2XX", description = "It is delivered"),
+        (status = 410, description = "It is given up"),
+        (status = 413, description = "It is given up"),
+        (status = "default", description = "It is tried again"),
+    ),
+)]
+#[allow(clippy::unused_async, reason = "it stands for the receiver's handler, and is never routed")]
+async fn alert() {}
+
+fn webhook() -> Endpoint {
+    routes!(alert)
+}
+
+fn document() -> OpenApi {
+    let (schemas, webhooks, _) = webhook();
+    let (mut components, mut paths) = (Components::new(), Paths::new());
+    components.schemas.extend(schemas);
+    for (schemas, more, _) in super::endpoints() {
+        components.schemas.extend(schemas);
+        paths.merge(more);
+    }
+    for item in paths.paths.values_mut() {
+        let all = [&mut item.get, &mut item.post, &mut item.put, &mut item.patch, &mut item.delete];
+        all.into_iter().flatten().for_each(add_refusals);
+    }
+
+    let why = "The same token, for the API server's proxy, which strips `Authorization`";
+    let header = ApiKey::Header(ApiKeyValue::with_description(TOKEN_HEADER, why));
+    let logins = [
+        ("bearer", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))),
+        ("header", SecurityScheme::ApiKey(header)),
+    ];
+    let either = logins.each_ref().map(|(name, _)| SecurityRequirement::new(*name, [""; 0]));
+    components.add_security_schemes_from_iter(logins);
+
+    let info = InfoBuilder::new().title("Forenode").version(env!("CARGO_PKG_VERSION"));
+    let tags =
+        TAGS.map(|(name, text)| TagBuilder::new().name(name).description(Some(text)).build());
+    OpenApi::builder()
+        .info(info.description(Some(DESCRIPTION)))
+        .tags(Some(tags))
+        .paths(paths)
+        .webhooks(Some(webhooks))
+        .components(Some(components))
+        .security(Some(either))
+        .build()
+}
+
+fn add_refusals(operation: &mut Operation) {
+    let responses = &mut operation.responses.responses;
+    for (status, cause) in REFUSALS {
+        let description = match responses.get(status) {
+            Some(RefOr::T(own)) => format!("{}, or {cause}", own.description),
+            _ => cause.to_owned(),
+        };
+        let body = Content::new(Some(Ref::from_schema_name(ApiError::name())));
+        let response =
+            ResponseBuilder::new().description(description).content("application/json", body);
+        responses.insert(status.to_owned(), response.into());
+    }
+}
+
+#[cfg(test)]
+mod tests;

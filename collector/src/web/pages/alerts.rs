@@ -1,0 +1,88 @@
+//! Whether alerts reach anyone, and which are held back.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use askama::Template;
+use axum::{
+    extract::{Query, State, rejection::QueryRejection},
+    http::StatusCode,
+    response::Response,
+};
+
+use super::{Frame, Section, refuse, render, silences::SilenceForm, words};
+use crate::{
+    alerts::{FailedDelivery, ReceiverStatus},
+    hub::Hub,
+};
+
+const MOST_FAILURES: usize = 30;
+
+#[derive(Template)]
+#[template(path = "alerts.html")]
+pub(super) struct AlertsPage {
+    pub frame: Frame,
+    pub form: SilenceForm,
+    /// Why the form, as it was sent, made no silence.
+    pub refusal: Option<String>,
+}
+
+/// A receiver's tone and its state in words. One that has never been sent anything is not proven.
+fn state(receiver: &ReceiverStatus) -> (&'static str, &'static str) {
+    match receiver {
+        ReceiverStatus { last_error: Some(_), .. } => ("critical", "failing"),
+        ReceiverStatus { unreachable: Some(_), .. } => ("warning", "unused"),
+        ReceiverStatus { delivered: 0, .. } => ("unknown", "nothing sent yet"),
+        _ => ("healthy", "delivering"),
+    }
+}
+
+impl AlertsPage {
+    /// Its tone and its heading.
+    fn headline(&self) -> (&'static str, String) {
+        let status = &self.frame.collector;
+        let receivers = words::counted(status.receivers.len(), "receiver");
+        let count = |tone| status.receivers.iter().filter(|it| state(it).0 == tone).count();
+        let has_lost_pulse = status.heartbeat.as_ref().is_some_and(|it| it.last_error.is_some());
+        match (count("critical"), count("unknown")) {
+            _ if status.tells_nobody() => ("warning", "Alerts go to nobody".to_owned()),
+            (failing @ 1.., _) => {
+                ("critical", format!("Alerts are not reaching {failing} of {receivers}"))
+            }
+            _ if has_lost_pulse => ("warning", "The heartbeat is failing".to_owned()),
+            _ if status.config_error.is_some() => {
+                ("warning", "The latest configuration was refused".to_owned())
+            }
+            (_, 0) => (
+                "healthy",
+                format!("Alerts are reaching {}", words::counted(count("healthy"), "receiver")),
+            ),
+            (_, unproven) => {
+                ("unknown", format!("Nothing has been sent yet to {unproven} of {receivers}"))
+            }
+        }
+    }
+
+    /// The latest failures of all receivers, newest first.
+    fn failures(&self) -> Vec<(&ReceiverStatus, &FailedDelivery)> {
+        let receivers = self.frame.collector.receivers.iter();
+        let mut all: Vec<_> =
+            receivers.flat_map(|to| to.failures.iter().map(move |failure| (to, failure))).collect();
+        all.sort_by_key(|(_, failure)| Reverse(failure.at));
+        all.truncate(MOST_FAILURES);
+        all
+    }
+}
+
+/// The query fills the silence form in.
+pub(super) async fn page(
+    State(hub): State<Arc<Hub>>,
+    query: Result<Query<SilenceForm>, QueryRejection>,
+) -> Response {
+    match query {
+        Ok(Query(form)) => {
+            let frame = Frame::new(&hub, Section::Alerts);
+            render(StatusCode::OK, &AlertsPage { frame, form: form.printable(), refusal: None })
+        }
+        Err(bad) => refuse(&hub, StatusCode::BAD_REQUEST, &bad.body_text()),
+    }
+}

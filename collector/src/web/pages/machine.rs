@@ -1,0 +1,105 @@
+//! The readings that a node's page and a departed machine's have in common.
+
+mod chart;
+mod timeline;
+
+use jiff::Timestamp;
+
+use self::chart::{Chart, Period};
+pub(super) use self::timeline::Timeline;
+use super::meter::Meter;
+use crate::{
+    config::RuleSettings,
+    finding::Finding,
+    fleet::view::{CheckState, CheckView},
+    history::{Metric, Series},
+    report::{Limit, Snapshot},
+    rules::{self, Gauge, Measure, Resource},
+    units,
+};
+
+#[derive(Default)]
+pub(super) struct Readings {
+    /// Disk, memory, and whatever else is forecast to run out.
+    pub charts: Vec<Chart>,
+    pub other_charts: Vec<Chart>,
+    pub bars: Vec<Bar>,
+}
+
+/// How much is left under one limit.
+pub(super) struct Bar {
+    pub title: String,
+    pub meter: Meter,
+    pub note: String,
+}
+
+impl Bar {
+    fn new(title: String, gauge: &Gauge<impl Measure>) -> Self {
+        let note = format!("of {}; {}", units::count(gauge.supply.capacity), gauge.line_origin());
+        Self { title, meter: Meter::of(gauge), note }
+    }
+}
+
+impl Readings {
+    /// Charts `series` up to `end`, with the lines of `report` and the forecasts among `findings`.
+    pub fn new(
+        series: &[Series],
+        report: Option<&Snapshot>,
+        findings: &[Finding],
+        settings: &RuleSettings,
+        end: Timestamp,
+    ) -> Self {
+        let gauges = report.map(|it| rules::gauges(it, settings)).unwrap_or_default();
+        let limits = report.map(|it| rules::limit_gauges(it, settings)).unwrap_or_default();
+        let period = Period::covering(series, end);
+        let mut readings = Self::default();
+        for one in series {
+            let chart = Chart::new(one, &gauges, findings, period);
+            let is_main =
+                matches!(one.metric, Metric::DiskAvailableBytes | Metric::MemoryAvailableBytes);
+            if is_main || chart.forecast.is_some() {
+                readings.charts.push(chart);
+            } else {
+                readings.other_charts.push(chart);
+            }
+        }
+        readings.charts.sort_by_key(|chart| chart.forecast.is_none());
+        let inodes = gauges.iter().filter(|gauge| gauge.resource == Resource::Inodes);
+        readings.bars.extend(inodes.map(|gauge| Bar::new(gauge.title(), gauge)));
+        readings.bars.extend(limits.iter().map(|gauge| {
+            let title = match gauge.resource {
+                Limit::Pids => "Processes",
+                Limit::FileHandles => "Open files",
+                Limit::Conntrack => "Connections",
+            };
+            Bar::new(title.to_owned(), gauge)
+        }));
+        readings
+    }
+}
+
+/// A machine's checks, by what they can see.
+#[derive(Default)]
+pub(super) struct Checks<'a> {
+    /// Each reason for not seeing all, and the checks that give it.
+    pub gaps: Vec<(&'a str, Vec<&'a CheckView>)>,
+    pub clear: Vec<&'a CheckView>,
+    pub idle: Vec<&'a CheckView>,
+}
+
+impl<'a> Checks<'a> {
+    pub fn new(all: &'a [CheckView]) -> Self {
+        let mut checks = Self::default();
+        for check in all {
+            match (check.state, check.reason.as_deref()) {
+                (CheckState::NotApplicable, _) => checks.idle.push(check),
+                (_, None) => checks.clear.push(check),
+                (_, Some(reason)) => match checks.gaps.iter_mut().find(|it| it.0 == reason) {
+                    Some((_, alike)) => alike.push(check),
+                    None => checks.gaps.push((reason, vec![check])),
+                },
+            }
+        }
+        checks
+    }
+}

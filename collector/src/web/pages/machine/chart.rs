@@ -1,0 +1,188 @@
+//! One series as a chart, with the kubelet's lines and the forecast. Lengths are in percent.
+
+mod scale;
+
+use jiff::Timestamp;
+
+use self::scale::{Amounts, Tick, Times};
+use crate::{
+    finding::{Code, Finding},
+    history::{Metric, Series},
+    rules::{Gauge, Resource},
+    units,
+    web::pages::words,
+};
+
+const SHORTEST_SECONDS: i64 = 120;
+/// Each column keeps its worst reading, so that no dip is hidden.
+const COLUMNS: i64 = 240;
+/// A pause that is this many times longer than those beside it is a gap in the readings.
+const GAP_RATIO: i64 = 4;
+/// One shorter than this never is, and one longer than the step of old readings always is.
+const GAP_SECONDS: (i64, i64) = (30, 360);
+
+/// The past that a machine's charts share, in Unix seconds.
+#[derive(Clone, Copy)]
+pub(super) struct Period {
+    start: i64,
+    end: i64,
+}
+
+impl Period {
+    /// It starts with the first reading, so that a new node's are not squeezed against the edge.
+    pub fn covering(series: &[Series], end: Timestamp) -> Self {
+        let seconds = || series.iter().flat_map(|it| &it.points).map(|&(second, _)| second);
+        let end = seconds().fold(end.as_second(), i64::max);
+        Self { start: seconds().fold(end - SHORTEST_SECONDS, i64::min), end }
+    }
+}
+
+pub(in crate::web::pages) struct Chart {
+    pub title: String,
+    pub latest: String,
+    /// What it shows, in words.
+    pub description: String,
+    pub strokes: Vec<Stroke>,
+    /// Where the last reading is.
+    pub tip: (f64, f64),
+    pub amounts: Vec<Tick>,
+    pub times: Vec<Tick>,
+    pub line: Option<Line>,
+    pub soft_line: Option<Line>,
+    pub forecast: Option<Forecast>,
+}
+
+/// Readings with no gap between them.
+pub(in crate::web::pages) struct Stroke {
+    pub points: String,
+    pub from: f64,
+    pub to: f64,
+}
+
+pub(in crate::web::pages) struct Line {
+    pub y: f64,
+    pub label: String,
+}
+
+/// The way from the last reading to a finding's deadline, as far as the right edge.
+pub(in crate::web::pages) struct Forecast {
+    /// Where the past ends.
+    pub now: f64,
+    pub to: (f64, f64),
+    pub tone: &'static str,
+    pub label: String,
+}
+
+impl Chart {
+    pub(super) fn new(series: &Series, all: &[Gauge], found: &[Finding], past: Period) -> Self {
+        let metric = series.metric;
+        let (resource, code) = match metric {
+            Metric::DiskAvailableBytes => (Some(Resource::Disk), Some(Code::DiskFilling)),
+            Metric::InodesFree => (Some(Resource::Inodes), Some(Code::InodesFilling)),
+            Metric::MemoryAvailableBytes => (Some(Resource::Memory), None),
+            Metric::MemoryStalledPercent | Metric::KubeletLatencyMs => (None, None),
+        };
+        let gauge = all.iter().find(|it| Some(it.resource) == resource && it.path == series.path);
+        let filling = found.iter().find(|it| Some(it.code) == code && it.subject == series.path);
+        let deadline = filling.filter(|it| !it.clearing).and_then(|it| Some((it, it.deadline?)));
+        let values = || series.points.iter().map(|&(_, value)| value);
+        let (least, most) = (values().min().unwrap_or(0), values().max().unwrap_or(0));
+        let (last_at, current) = series.points.last().copied().unwrap_or((past.end, 0));
+
+        let first_line = gauge.map_or(0, Gauge::first_line);
+        let amounts = Amounts::up_to(metric, most.max(first_line.saturating_add(first_line / 4)));
+        // The past keeps at least half of the width, and a near deadline has some room after it.
+        let ahead = deadline.map_or(0, |(_, at)| (at.as_second() - past.end).max(1));
+        let length = past.end - past.start;
+        let room = if ahead > 0 { (ahead + length / 10).min(length) } else { 0 };
+        let times = Times { start: past.start, end: past.end + room };
+
+        let forecast = deadline.map(|(finding, at)| {
+            // As in the rule, what is left to foresee under the line is nothing left at all.
+            let floor = if current >= first_line { first_line } else { 0 };
+            let due = past.end + ahead;
+            let shown = units::percent(due.min(times.end).abs_diff(last_at), due.abs_diff(last_at));
+            let end = current - units::percent_of(shown, current - floor).min(current - floor);
+            let now = Timestamp::from_second(past.end).unwrap_or(at);
+            let outcome = if floor > 0 { "reaches the line" } else { "nothing is left" };
+            Forecast {
+                now: times.x(past.end),
+                to: (times.x(due), amounts.y(end)),
+                tone: words::tone(finding),
+                label: format!("forecast: {outcome} {}", units::due(at, now)),
+            }
+        });
+        let line = |amount, label| Line { y: amounts.y(amount), label };
+        let [least, most, latest] = [least, most, current].map(|value| amount(metric, value));
+        let capacity = gauge.map(|it| format!(" of {}", amount(metric, it.supply.capacity)));
+        Self {
+            title: title(series),
+            description: format!("{latest} at the current reading; from {least} to {most}"),
+            latest: latest + &capacity.unwrap_or_default(),
+            strokes: strokes(series, times, &amounts),
+            tip: (times.x(last_at), amounts.y(current)),
+            amounts: amounts.ticks(),
+            times: times.ticks(),
+            line: gauge.map(|gauge| line(gauge.line, gauge.line_origin())),
+            soft_line: (gauge.and_then(|gauge| gauge.soft_line))
+                .map(|soft| line(soft, format!("soft eviction under {}", amount(metric, soft)))),
+            forecast,
+        }
+    }
+}
+
+fn title(series: &Series) -> String {
+    let path = series.path.as_deref().unwrap_or_default();
+    match series.metric {
+        Metric::MemoryAvailableBytes => "Memory left".to_owned(),
+        Metric::MemoryStalledPercent => "Stalled on memory".to_owned(),
+        Metric::KubeletLatencyMs => "Kubelet latency".to_owned(),
+        Metric::DiskAvailableBytes => format!("Disk left on {path}"),
+        Metric::InodesFree => format!("Inodes left on {path}"),
+    }
+}
+
+fn amount(metric: Metric, value: u64) -> String {
+    match metric {
+        Metric::MemoryAvailableBytes | Metric::DiskAvailableBytes => units::bytes(value),
+        Metric::MemoryStalledPercent => format!("{value}%"),
+        Metric::KubeletLatencyMs => format!("{value} ms"),
+        Metric::InodesFree => value.to_string(),
+    }
+}
+
+/// A line across a gap would claim readings that were never taken.
+fn strokes(series: &Series, times: Times, amounts: &Amounts) -> Vec<Stroke> {
+    let points = &series.points;
+    let width = ((times.end - times.start) / COLUMNS).max(1);
+    let pause_before = |at: usize| Some(points.get(at)?.0 - points.get(at.checked_sub(1)?)?.0);
+    let follows_gap = |&at: &usize| {
+        let usual = pause_before(at - 1).max(pause_before(at + 1)).unwrap_or(0);
+        let longest = (usual * GAP_RATIO).clamp(GAP_SECONDS.0, GAP_SECONDS.1);
+        pause_before(at) > Some(longest.max(width))
+    };
+    let gaps = (1..points.len()).filter(follows_gap);
+    let bounds: Vec<_> = [0].into_iter().chain(gaps).chain([points.len()]).collect();
+    let stroke = |run: &[(i64, u64)]| {
+        let (first, last) = (*run.first()?, *run.last()?);
+        let columns = run.chunk_by(|one, next| one.0 / width == next.0 / width);
+        let worst = columns.filter_map(|column| {
+            let is_worse = |held: u64, new| series.metric.worse(held, new) != held;
+            column
+                .iter()
+                .copied()
+                .reduce(|held, new| if is_worse(held.1, new.1) { new } else { held })
+        });
+        let mut kept: Vec<_> = [first].into_iter().chain(worst).collect();
+        kept.dedup();
+        // A lone reading is given twice, which draws a dot.
+        kept.extend((kept.len() == 1 || kept.last() != Some(&last)).then_some(last));
+        let place = |(second, value)| format!("{:.2},{:.1}", times.x(second), amounts.y(value));
+        let points = kept.into_iter().map(place).collect::<Vec<_>>().join(" ");
+        Some(Stroke { points, from: times.x(first.0), to: times.x(last.0) })
+    };
+    bounds.windows(2).filter_map(|pair| stroke(&points[pair[0]..pair[1]])).collect()
+}
+
+#[cfg(test)]
+mod tests;

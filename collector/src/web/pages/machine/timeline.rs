@@ -1,0 +1,140 @@
+//! What has happened to a machine: its alerts, its events and its restarts.
+
+use std::cmp::Reverse;
+
+use jiff::Timestamp;
+
+use crate::{
+    alerts::{Alert, AlertStatus, Resolution},
+    departures::Summary,
+    finding::Finding,
+    report::{Event, EventKind, NoticeKind, Snapshot, Uptime},
+    web::pages::{departures, words},
+};
+
+const MOST_ENTRIES: usize = 40;
+
+#[derive(Default)]
+pub(in crate::web::pages) struct Timeline(Vec<Entry>);
+
+pub(in crate::web::pages) struct Entry {
+    pub at: Timestamp,
+    pub tone: &'static str,
+    pub label: String,
+    pub text: String,
+    pub link: Option<String>,
+}
+
+impl Timeline {
+    pub fn add(&mut self, at: Timestamp, tone: &'static str, label: &str, text: &str) {
+        self.0.push(Entry { at, tone, label: label.to_owned(), text: text.to_owned(), link: None });
+    }
+
+    /// `alerts` come newest first. Each repeats every finding, of which only the news is shown.
+    pub fn add_alerts(&mut self, alerts: &[Alert]) {
+        for (position, alert) in alerts.iter().enumerate() {
+            if alert.status == AlertStatus::Resolved {
+                if alert.resolution == Some(Resolution::NodeGone) {
+                    self.add(alert.at, "info", "closed", "It left with its findings standing");
+                } else {
+                    self.add(alert.at, "healthy", "resolved", "No finding is left");
+                }
+                continue;
+            }
+            let before = alerts.get(position + 1).filter(|it| it.incident == alert.incident);
+            let told = before.map_or(&[][..], |before| &before.findings);
+            let is_news = |new: &&Finding| {
+                !told.iter().any(|old| old.key() == new.key() && old.severity == new.severity)
+            };
+            for finding in alert.findings.iter().filter(is_news) {
+                let label = finding.code.to_string();
+                self.add(alert.at, words::tone(finding), &label, &finding.summary);
+            }
+            for key in &alert.cleared {
+                let subject =
+                    key.subject.as_ref().map(|it| format!(" of {it}")).unwrap_or_default();
+                self.add(alert.at, "healthy", "cleared", &format!("{}{subject}", key.code));
+            }
+        }
+    }
+
+    /// An event has the time of its node's clock, but cannot have come after `now`.
+    pub fn add_events(&mut self, events: &[Event], now: Timestamp) {
+        for event in events {
+            let (label, text) = match event.kind {
+                EventKind::Notice(NoticeKind::Preemption) => ("notice", "It is being preempted"),
+                EventKind::Notice(NoticeKind::MaintenanceMigrate) => {
+                    ("notice", "It will be moved to another host")
+                }
+                EventKind::Notice(NoticeKind::MaintenanceTerminate) => {
+                    ("notice", "It will be stopped for host maintenance")
+                }
+                EventKind::Shutdown => ("stop", "Its agent was told to stop"),
+            };
+            self.add(event.at.min(now), "info", label, text);
+        }
+    }
+
+    /// The boot and the daemons' restarts, from a report that came at `heard_at`.
+    pub fn add_restarts(&mut self, report: &Snapshot, heard_at: Timestamp) {
+        let when = |uptime: Uptime| heard_at.checked_sub(report.uptime.checked_sub(uptime)?).ok();
+        let kubelet = report.kubelet.measured().map(|it| ("The kubelet restarted", &it.restarts));
+        let runtime = report.runtime.measured().map(|it| ("The runtime restarted", &it.restarts));
+        for (text, restarts) in kubelet.into_iter().chain(runtime) {
+            for at in restarts.iter().copied().filter_map(when) {
+                self.add(at, "warning", "restart", text);
+            }
+        }
+        if let Some(at) = when(Uptime::ZERO) {
+            self.add(at, "info", "boot", "The machine booted");
+        }
+    }
+
+    pub fn add_departures(&mut self, all: &[Summary]) {
+        self.0.extend(all.iter().take(MOST_ENTRIES).map(|departure| Entry {
+            at: departure.at,
+            tone: departures::tone(departure),
+            label: "left".to_owned(),
+            text: format!("A machine of this name left: {}", departure.verdict()),
+            link: Some(format!("/departures/{}", departure.id)),
+        }));
+    }
+
+    /// The latest entries, newest first.
+    pub fn latest(&self) -> Vec<&Entry> {
+        let mut entries: Vec<_> = self.0.iter().collect();
+        entries.sort_by_key(|entry| Reverse(entry.at));
+        entries.truncate(MOST_ENTRIES);
+        entries
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fleet::simulation::{GIB, MIB, Simulation, secs, seen};
+
+    #[test]
+    fn each_change_is_told_once_in_order() {
+        let mut node = Simulation::new();
+        node.disk().bytes.available = GIB;
+        node.report(60);
+        let restarted = (node.snapshot.uptime, node.now);
+        seen(&mut node.snapshot.kubelet).restarts.push(restarted.0);
+        seen(&mut node.snapshot.memory).bytes.available = MIB;
+        node.report(120);
+        node.disk().bytes.available = 50 * GIB;
+        node.report(600);
+        seen(&mut node.snapshot.memory).bytes.available = 8 * GIB;
+        node.report(600);
+
+        let mut timeline = Timeline::default();
+        node.alerts.reverse();
+        timeline.add_alerts(&node.alerts);
+        timeline.add_restarts(&node.snapshot, node.now);
+        let entries = timeline.latest();
+        let labels: Vec<_> = entries.iter().map(|entry| entry.label.as_str()).collect();
+        assert_eq!(labels, ["resolved", "cleared", "memory-low", "restart", "disk-low", "boot"]);
+        assert_eq!((entries[3].at, entries[5].at), (restarted.1, restarted.1 - secs(86_460)));
+    }
+}

@@ -1,0 +1,202 @@
+//! The page of a node that is in the cluster, or where a link to one that is not leads.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use askama::Template;
+use axum::{
+    extract::{Path, Query, State, rejection::QueryRejection},
+    http::StatusCode,
+    response::{IntoResponse, Redirect, Response},
+};
+use jiff::{SignedDuration, Timestamp};
+use serde::Deserialize;
+
+use super::{
+    Frame, Section,
+    frame::Card,
+    machine::{Checks, Readings, Timeline},
+    refuse, render,
+    silences::SilenceForm,
+    store_failed, words,
+};
+use crate::{
+    alerts::Silence,
+    config::Period,
+    departures::Summary,
+    drain::{Effect, NodeDrain, Obstacle},
+    finding::Code,
+    fleet::{overview::CloseUp, view::NodeView},
+    history::History,
+    hub::Hub,
+    report::NodeName,
+};
+
+/// On a node's own page, an obstacle does not say which nodes meet it.
+const NO_NODES: &[String] = &[];
+const MOST_RECORDS: u32 = 50;
+const USUAL_RANGE: Period = Period::hours(1);
+const RANGES: [(&str, Period); 5] = [
+    ("15m", Period::minutes(15)),
+    ("1h", USUAL_RANGE),
+    ("6h", Period::hours(6)),
+    ("24h", Period::hours(24)),
+    ("7d", Period::hours(7 * 24)),
+];
+/// For so long, a visitor may have come from an alert about the machine before this one.
+const LATELY: SignedDuration = SignedDuration::from_hours(24);
+
+#[derive(Deserialize)]
+pub(super) struct NodeQuery {
+    last: Option<Period>,
+}
+
+#[derive(Template)]
+#[template(path = "node.html")]
+struct NodePage<'a> {
+    frame: Frame,
+    node: &'a NodeView,
+    drain: Option<&'a NodeDrain>,
+    range: Period,
+    readings: Readings,
+    checks: Checks<'a>,
+    timeline: Timeline,
+    departure: Option<Summary>,
+    store_error: Option<String>,
+    form: SilenceForm,
+}
+
+#[derive(Template)]
+#[template(path = "node_missing.html")]
+struct MissingPage {
+    frame: Frame,
+    name: NodeName,
+    timeline: Timeline,
+}
+
+/// What the store has of a node.
+#[derive(Default)]
+struct Past {
+    timeline: Timeline,
+    last_departure: Option<Summary>,
+    history: History,
+}
+
+impl Past {
+    async fn of_name(hub: &Hub, name: &str, now: Timestamp) -> anyhow::Result<Self> {
+        let departures = hub.store.departures(Some(name), now).await?.departures;
+        let mut timeline = Timeline::default();
+        timeline.add_alerts(&hub.store.alerts(name, MOST_RECORDS).await?);
+        timeline.add_events(&hub.store.events(name, MOST_RECORDS).await?, now);
+        timeline.add_departures(&departures);
+        Ok(Self { timeline, last_departure: departures.into_iter().next(), ..Self::default() })
+    }
+
+    async fn of(hub: &Hub, it: &CloseUp, start: Timestamp, now: Timestamp) -> anyhow::Result<Self> {
+        let mut past = Self::of_name(hub, it.node.name.as_str(), now).await?;
+        if let Some((machine, _)) = &it.unsaved {
+            past.history = hub.store.history(machine, start).await?;
+        }
+        Ok(past)
+    }
+
+    /// Adds what only the fleet knows.
+    fn catch_up(&mut self, close_up: &CloseUp) {
+        if let Some((_, unsaved)) = &close_up.unsaved {
+            self.history.merge(unsaved);
+        }
+        if let (Some(report), Some(machine)) = (&close_up.report, &close_up.node.machine) {
+            self.timeline.add_restarts(report, machine.last_seen);
+        }
+        for &at in &close_up.lapses {
+            self.timeline.add(at, "warning", "NotReady", "It stopped being Ready");
+        }
+        if let Some(at) = close_up.cordoned_at {
+            self.timeline.add(at, "info", "cordon", "It was seen to be cordoned");
+        }
+    }
+}
+
+impl NodePage<'_> {
+    fn cards(&self) -> Vec<Card<'_>> {
+        let (name, pool) = (Some(&self.node.name), self.node.pool.as_deref());
+        let silence = |code| self.frame.silences.covering(name, pool, code);
+        self.node.findings.iter().map(|it| Card::new(it, silence(it.code))).collect()
+    }
+
+    /// What its drain meets, apart from its own findings.
+    fn obstacles(&self) -> Vec<(&Obstacle, Card<'_>)> {
+        let all = self.drain.iter().flat_map(|drain| &drain.findings);
+        let own = all.filter(|it| it.effect != Effect::Health);
+        own.map(|it| (&**it, self.frame.card(&it.finding))).collect()
+    }
+
+    /// The codes that its silence form offers.
+    fn codes(&self) -> BTreeSet<Code> {
+        self.node.findings.iter().map(|finding| finding.code).collect()
+    }
+
+    /// The silences that hold back, or would hold back, a finding of this node.
+    fn silences(&self) -> Vec<&Silence> {
+        let (name, pool) = (Some(&self.node.name), self.node.pool.as_deref());
+        // One that has no code covers any.
+        let reaches = |it: &&Silence| it.covers(name, pool, it.code.unwrap_or(Code::DiskLow));
+        self.frame.silences.all().iter().filter(reaches).collect()
+    }
+
+    fn ranges(&self) -> [(&'static str, bool); 5] {
+        RANGES.map(|(label, range)| (label, range == self.range))
+    }
+}
+
+pub(super) async fn page(
+    State(hub): State<Arc<Hub>>,
+    Path(name): Path<String>,
+    query: Result<Query<NodeQuery>, QueryRejection>,
+) -> Response {
+    let range = match query {
+        Ok(Query(query)) => query.last.unwrap_or(USUAL_RANGE),
+        Err(bad) => return refuse(&hub, StatusCode::BAD_REQUEST, &bad.body_text()),
+    };
+    let frame = Frame::new(&hub, Section::Nodes);
+    let (close_up, settings) =
+        hub.read(|fleet, now| (fleet.close_up(&name, now), fleet.settings().clone()));
+    let Some(close_up) = close_up else { return missing(&hub, frame, &name).await };
+    let (node, now, start) = (&close_up.node, frame.now, frame.now - *range);
+    // Its findings matter most, and need no store.
+    let (mut past, store_error) = match Past::of(&hub, &close_up, start, now).await {
+        Ok(past) => (past, None),
+        Err(error) => (Past::default(), Some(format!("{error:#}"))),
+    };
+    past.catch_up(&close_up);
+    let series = past.history.series_since(start);
+    let page = NodePage {
+        frame,
+        node,
+        drain: close_up.drain.as_ref(),
+        range,
+        readings: Readings::new(&series, close_up.report.as_ref(), &node.findings, &settings, now),
+        checks: Checks::new(&node.checks),
+        timeline: past.timeline,
+        departure: past.last_departure.filter(|it| now.duration_since(it.at) < LATELY),
+        store_error,
+        form: SilenceForm::default(),
+    };
+    render(StatusCode::OK, &page)
+}
+
+/// An alert's link outlives its node.
+async fn missing(hub: &Hub, frame: Frame, name: &str) -> Response {
+    let name = match name.parse::<NodeName>() {
+        Ok(name) => name,
+        Err(why) => return refuse(hub, StatusCode::NOT_FOUND, &format!("This is no node: {why}.")),
+    };
+    match Past::of_name(hub, name.as_str(), frame.now).await {
+        Ok(Past { last_departure: Some(departure), .. }) => {
+            Redirect::to(&format!("/departures/{}", departure.id)).into_response()
+        }
+        Ok(Past { timeline, .. }) => {
+            render(StatusCode::NOT_FOUND, &MissingPage { frame, name, timeline })
+        }
+        Err(error) => store_failed(hub, &error),
+    }
+}

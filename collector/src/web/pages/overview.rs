@@ -1,0 +1,112 @@
+//! The first page: three answers, what needs attention, the map, the roll-out and the list.
+
+mod attention;
+mod deadline;
+mod filter;
+mod list;
+mod map;
+mod rollout;
+mod upgrade;
+
+use std::sync::Arc;
+
+use askama::Template;
+use axum::{
+    extract::{Query, State, rejection::QueryRejection},
+    http::StatusCode,
+    response::Response,
+};
+
+use self::{
+    attention::Attention,
+    deadline::TimeLeft,
+    filter::{Filter, FilterQuery},
+    list::List,
+    map::Map,
+    rollout::Rollout,
+    upgrade::Upgrade,
+};
+use super::{Frame, Section, refuse, render, survey, words};
+use crate::{
+    finding::Finding,
+    fleet::{
+        overview::Overview,
+        view::{Glance, Health, Tally},
+    },
+    hub::Hub,
+};
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct OverviewPage<'a> {
+    frame: &'a Frame,
+    fleet: &'a Overview,
+    tally: Tally<'a>,
+    filter: &'a Filter,
+    time_left: TimeLeft<'a>,
+    upgrade: Upgrade,
+    attention: Attention<'a>,
+    map: Map<'a>,
+    rollout: Rollout<'a>,
+    list: List<'a>,
+}
+
+impl OverviewPage<'_> {
+    /// The state in the few letters that a tab has room for.
+    fn title(&self) -> String {
+        let health = self.tally.health();
+        let state = match (health, self.tally.count(health)) {
+            (Health::Healthy, _) => "Healthy".to_owned(),
+            (Health::Unknown, 0) => "Cannot tell".to_owned(),
+            (_, 0) => format!("Cluster {health}"),
+            (_, count) => format!("{count} {health}"),
+        };
+        format!("{} {state}", words::sign(health))
+    }
+
+    /// Each health, how many nodes have it, and the address of their list.
+    fn counts(&self) -> [(Health, usize, String); 4] {
+        Health::ALL.map(|health| {
+            let filter = Filter { health: Some(health), ..Filter::default() };
+            (health, self.tally.count(health), filter.link())
+        })
+    }
+
+    /// Whoever has filtered or turned the page has come for the list.
+    fn list_comes_first(&self) -> bool {
+        *self.filter != Filter::default()
+    }
+
+    fn is_silenced(&self, node: &Glance, finding: &Finding) -> bool {
+        self.frame.silence(Some(node), finding).is_some()
+    }
+}
+
+pub(super) async fn page(
+    State(hub): State<Arc<Hub>>,
+    query: Result<Query<FilterQuery>, QueryRejection>,
+) -> Response {
+    let query = query.map_err(|bad| bad.body_text());
+    let filter = match query.and_then(|Query(query)| Filter::try_from(query)) {
+        Ok(filter) => filter,
+        Err(reason) => return refuse(&hub, StatusCode::BAD_REQUEST, &reason),
+    };
+    survey(hub, move |hub, fleet| {
+        let frame = &Frame::new(hub, Section::Nodes);
+        let gauges = |node: &Glance| hub.read(|fleet, _| fleet.gauges(node.name.as_str()));
+        let page = OverviewPage {
+            frame,
+            fleet,
+            tally: fleet.tally(),
+            filter: &filter,
+            time_left: TimeLeft::of(fleet),
+            upgrade: Upgrade::of(fleet),
+            attention: Attention::of(fleet, |node, it| frame.silence(node, it).is_some()),
+            map: Map::of(&fleet.nodes, &filter),
+            rollout: Rollout::of(&fleet.nodes, fleet.operations(), fleet.staleness.as_deref()),
+            list: List::of(fleet, &filter, gauges),
+        };
+        render(StatusCode::OK, &page)
+    })
+    .await
+}

@@ -1,0 +1,133 @@
+//! What needs attention: each cause once, however many nodes have it.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use jiff::Timestamp;
+
+use super::filter::Filter;
+use crate::{
+    finding::{Code, Finding, Severity},
+    fleet::{
+        overview::Overview,
+        view::{Glance, Health},
+    },
+    text::first_of,
+};
+
+/// The rest are folded away, but never a critical one.
+const UNFOLDED: usize = 6;
+
+pub(super) struct Attention<'a> {
+    /// Worst first.
+    pub first: Vec<Concern<'a>>,
+    pub folded: Vec<Concern<'a>>,
+    /// The nodes that cannot be seen and have no finding to say so.
+    pub unseen: Vec<&'a Glance>,
+}
+
+/// One code, on nodes or on the cluster.
+pub(super) struct Concern<'a> {
+    /// Its worst finding, which stands for the rest.
+    pub finding: &'a Finding,
+    /// The node that has that one.
+    pub node: Option<&'a Glance>,
+    /// How many nodes have it, or how many such findings the cluster has.
+    pub count: usize,
+    /// How many of those are silenced.
+    pub silenced: usize,
+    pools: BTreeSet<&'a str>,
+    zones: BTreeSet<&'a str>,
+}
+
+fn rank(finding: &Finding) -> (Reverse<Severity>, bool, bool, Timestamp) {
+    let deadline = finding.deadline.unwrap_or(Timestamp::MAX);
+    (Reverse(finding.severity), finding.code.is_blindness(), finding.clearing, deadline)
+}
+
+impl<'a> Attention<'a> {
+    pub fn of(
+        fleet: &'a Overview,
+        is_silenced: impl Fn(Option<&Glance>, &Finding) -> bool,
+    ) -> Self {
+        let mut concerns = BTreeMap::<(bool, Code), Concern<'a>>::new();
+        let mut add = |node: Option<&'a Glance>, finding: &'a Finding| {
+            let concern = concerns.entry((node.is_some(), finding.code)).or_insert_with(|| {
+                let (pools, zones) = Default::default();
+                Concern { finding, node, count: 0, silenced: 0, pools, zones }
+            });
+            if rank(finding) < rank(concern.finding) {
+                (concern.finding, concern.node) = (finding, node);
+            }
+            concern.count += 1;
+            concern.silenced += usize::from(is_silenced(node, finding));
+            concern.pools.extend(node.and_then(|node| node.pool.as_deref()));
+            concern.zones.extend(node.and_then(|node| node.zone.as_deref()));
+        };
+        fleet.findings.iter().for_each(|finding| add(None, finding));
+        for node in &fleet.nodes {
+            let mut seen = BTreeSet::new();
+            for finding in node.findings.iter().filter(|finding| seen.insert(finding.code)) {
+                add(Some(node), finding);
+            }
+        }
+        let mut first: Vec<_> = concerns.into_values().collect();
+        first.sort_by_key(|concern| (rank(concern.finding), Reverse(concern.count)));
+        let critical = first.iter().filter(|it| it.finding.severity == Severity::Critical).count();
+        let folded = first.split_off(critical.max(UNFOLDED).min(first.len()));
+        let is_unexplained = |node: &&Glance| {
+            node.health == Health::Unknown
+                && node.findings.iter().all(|finding| finding.severity == Severity::Info)
+        };
+        Self { first, folded, unseen: fleet.nodes.iter().filter(is_unexplained).collect() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty() && self.unseen.is_empty()
+    }
+}
+
+impl Concern<'_> {
+    /// Its one node's page, or else the list of all that have it.
+    pub fn link(&self) -> String {
+        match self.node {
+            Some(node) if self.count == 1 => format!("/nodes/{}", node.name),
+            _ => Filter { code: Some(self.finding.code), ..Filter::default() }.link(),
+        }
+    }
+
+    /// Where its nodes are, such as `main · us-central1-a`. A single zone often is the cause.
+    pub fn places(&self) -> String {
+        let zone = self.zones.first().filter(|_| self.zones.len() == 1).map(ToString::to_string);
+        let pools = (!self.pools.is_empty()).then(|| first_of(&self.pools, 2));
+        pools.into_iter().chain(zone).collect::<Vec<_>>().join(" · ")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::web::pages::fixtures::{ailing, fleet, unseen};
+
+    #[test]
+    fn one_cause_on_forty_nodes_is_shown_once() {
+        let mut nodes: Vec<_> = (0..40)
+            .map(|n| ailing(&format!("n{n}"), Code::DiskFilling, Severity::Warning, Some(90 - n)))
+            .collect();
+        let second_disk = nodes[0].findings[0].clone();
+        nodes[0].findings.push(second_disk);
+        nodes.push(ailing("frozen", Code::DiskStalled, Severity::Critical, None));
+        nodes.push(unseen("new"));
+        let fleet = fleet(nodes);
+
+        let attention = Attention::of(&fleet, |node, _| node.unwrap().name.as_str() == "n3");
+        let shown: Vec<_> = (attention.first.iter())
+            .map(|it| (it.finding.code, it.count, it.silenced, it.node.unwrap().name.as_str()))
+            .collect();
+        assert_eq!(shown, [(Code::DiskStalled, 1, 0, "frozen"), (Code::DiskFilling, 40, 1, "n39")]);
+        assert_eq!(attention.first[1].places(), "main · a");
+        assert_eq!(attention.unseen.len(), 1);
+    }
+}

@@ -1,0 +1,207 @@
+//! The search and the filters, as the address holds them.
+
+use serde::Deserialize;
+use url::form_urlencoded::Serializer;
+
+use crate::{
+    finding::Code,
+    fleet::view::{Glance, Health},
+    text::printable,
+    web::pages::words::variant,
+};
+
+/// As `pool` or `zone`, this asks for the nodes that have none.
+pub(super) const NOWHERE: &str = "-";
+/// The longest name that a node can have.
+const LONGEST_VALUE: usize = 253;
+
+/// A form sends its empty fields too.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(in crate::web::pages) struct FilterQuery {
+    q: String,
+    health: String,
+    pool: String,
+    zone: String,
+    code: String,
+    page: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct Filter {
+    pub search: String,
+    pub health: Option<Health>,
+    pub pool: Option<String>,
+    pub zone: Option<String>,
+    pub code: Option<Code>,
+    /// How many pages of the list come before the one that is shown.
+    pub skipped_pages: usize,
+}
+
+impl TryFrom<FilterQuery> for Filter {
+    type Error = String;
+
+    fn try_from(query: FilterQuery) -> Result<Self, String> {
+        let page = parse("page", &query.page, "a number from 1 up", |text| {
+            text.parse::<usize>().ok()?.checked_sub(1)
+        })?;
+        let healths = "critical, warning, unknown or healthy";
+        Ok(Self {
+            search: given("q", &query.q)?.unwrap_or_default(),
+            health: parse("health", &query.health, healths, variant)?,
+            pool: given("pool", &query.pool)?,
+            zone: given("zone", &query.zone)?,
+            code: parse("code", &query.code, "a finding's code, such as disk-low", variant)?,
+            skipped_pages: page.unwrap_or(0),
+        })
+    }
+}
+
+fn given(key: &str, text: &str) -> Result<Option<String>, String> {
+    if text.chars().count() > LONGEST_VALUE {
+        return Err(format!("The value of {key} is longer than {LONGEST_VALUE} characters."));
+    }
+    Ok(Some(printable(text.trim())).filter(|text| !text.is_empty()))
+}
+
+fn parse<T>(
+    key: &str,
+    text: &str,
+    expected: &str,
+    read: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, String> {
+    let wrong = |text: &str| format!("The value of {key} must be {expected}, not “{text}”.");
+    given(key, text)?.map(|text| read(&text).ok_or_else(|| wrong(&text))).transpose()
+}
+
+impl Filter {
+    /// Whether it can leave a node out.
+    pub fn narrows(&self) -> bool {
+        Self { skipped_pages: 0, ..self.clone() } != Self::default()
+    }
+
+    /// Tells the nodes that pass. Each word of the search must be somewhere in what is shown of one.
+    pub fn matcher(&self) -> impl Fn(&Glance) -> bool {
+        let words: Vec<_> = self.search.split_whitespace().map(str::to_lowercase).collect();
+        let is_in = |wanted: Option<&str>, place: Option<&str>| {
+            wanted.is_none_or(|wanted| wanted == place.unwrap_or(NOWHERE))
+        };
+        move |node| {
+            self.health.is_none_or(|health| health == node.health)
+                && is_in(self.pool.as_deref(), node.pool.as_deref())
+                && is_in(self.zone.as_deref(), node.zone.as_deref())
+                && self.code.is_none_or(|code| node.findings.iter().any(|it| it.code == code))
+                && (words.is_empty() || {
+                    let text = searchable(node);
+                    words.iter().all(|word| text.contains(word))
+                })
+        }
+    }
+
+    /// Its address.
+    pub fn link(&self) -> String {
+        let pairs = [
+            ("q", Some(self.search.clone()).filter(|search| !search.is_empty())),
+            ("health", self.health.map(|health| health.to_string())),
+            ("pool", self.pool.clone()),
+            ("zone", self.zone.clone()),
+            ("code", self.code.map(|code| code.to_string())),
+            ("page", (self.skipped_pages > 0).then(|| (self.skipped_pages + 1).to_string())),
+        ];
+        let given = pairs.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        let query = Serializer::new(String::new()).extend_pairs(given).finish();
+        if query.is_empty() { "/".to_owned() } else { format!("/?{query}") }
+    }
+
+    /// The address of the silence form, filled in with its code and its pool.
+    pub fn silence_link(&self) -> String {
+        let mut query = Serializer::new(String::new());
+        query.extend_pairs(self.code.map(|code| ("code", code.to_string())));
+        query.extend_pairs(self.pool.iter().filter(|it| *it != NOWHERE).map(|it| ("pool", it)));
+        format!("/alerts?{}#new-silence", query.finish())
+    }
+
+    /// The nodes of one pool.
+    pub fn of_pool(pool: Option<&str>) -> Self {
+        Self { pool: Some(pool.unwrap_or(NOWHERE).to_owned()), ..Self::default() }
+    }
+}
+
+fn searchable(node: &Glance) -> String {
+    let mut parts = vec![node.name.to_string()];
+    parts.extend(node.pool.iter().chain(&node.zone).cloned());
+    parts.extend(node.findings.iter().flat_map(|it| [it.code.to_string(), it.summary.clone()]));
+    parts.extend(node.kubelet_version.iter().chain(&node.doubt).cloned());
+    parts.extend(node.is_cordoned.then(|| "cordoned".to_owned()));
+    parts.join(" ").to_lowercase()
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::extract::Query;
+
+    use super::*;
+    use crate::{
+        finding::Severity,
+        web::pages::fixtures::{ailing, listed, node},
+    };
+
+    fn filter(address: &str) -> Result<Filter, String> {
+        Filter::try_from(Query::<FilterQuery>::try_from_uri(&address.parse().unwrap()).unwrap().0)
+    }
+
+    #[test]
+    fn filters_combine() {
+        let nodes = [
+            ailing("web-1", Code::DiskLow, Severity::Critical, None),
+            node("web-2", "main", "b"),
+            listed("db-1", "data", "v1.34.1", true),
+            node("stray", "", ""),
+        ];
+        for (address, expected) in [
+            ("/?q=&health=&pool=&zone=&code=", "web-1 web-2 db-1 stray"),
+            ("/?q=WEB", "web-1 web-2"),
+            ("/?q=web+disk-low", "web-1"),
+            ("/?q=cordoned+1.34", "db-1"),
+            ("/?health=healthy&pool=main", "web-2"),
+            ("/?zone=a&code=disk-low", "web-1"),
+            ("/?pool=-", "stray"),
+            ("/?pool=mai", ""),
+        ] {
+            let filter = filter(address).unwrap();
+            let passes = filter.matcher();
+            let names: Vec<_> =
+                nodes.iter().filter(|it| passes(it)).map(|it| it.name.as_str()).collect();
+            assert_eq!(names.join(" "), expected, "{address}");
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_named() {
+        for (address, expected) in [
+            ("/?health=green", "health must be critical, warning, unknown or healthy, not “green”"),
+            ("/?code=disk", "code must be a finding's code"),
+            ("/?page=0", "page must be a number from 1 up, not “0”"),
+            ("/?page=two", "not “two”"),
+            (&format!("/?q={}", "a".repeat(254)), "q is longer than 253"),
+        ] {
+            let reason = filter(address).unwrap_err();
+            assert!(reason.contains(expected), "{reason}");
+        }
+    }
+
+    #[test]
+    fn a_link_leads_back_to_its_filter() {
+        let original = Filter {
+            search: "a&b=\"c\" #d".to_owned(),
+            health: Some(Health::Warning),
+            zone: Some("é/+".to_owned()),
+            code: Some(Code::MemoryLow),
+            skipped_pages: 2,
+            ..Filter::of_pool(None)
+        };
+        assert_eq!(filter(&original.link()), Ok(original));
+        assert_eq!(Filter::default().link(), "/");
+        assert!(!filter("/?page=3").unwrap().narrows());
+    }
+}

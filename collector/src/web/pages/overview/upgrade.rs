@@ -1,0 +1,109 @@
+//! Can I upgrade now?
+
+use crate::{
+    drain::Verdict,
+    fleet::{
+        overview::Overview,
+        view::{DrainsView, Health},
+    },
+    operations::{Operation, Source},
+};
+
+pub(super) struct Upgrade {
+    pub tone: &'static str,
+    pub answer: &'static str,
+    pub reason: String,
+}
+
+impl Upgrade {
+    pub fn of(fleet: &Overview) -> Self {
+        match (&fleet.staleness, &fleet.drains) {
+            (Some(why), _) => {
+                Self::unknown(format!("What is known of the cluster is out of date: {why}."))
+            }
+            (None, None) => {
+                Self::unknown("No drain has been predicted. That needs a cluster to follow.".into())
+            }
+            (None, Some(DrainsView { verdict, summary, .. })) => match verdict {
+                Verdict::Unknown => Self::unknown(format!("{summary}.")),
+                Verdict::Blocked => {
+                    Self { tone: "critical", answer: "No", reason: format!("{summary}.") }
+                }
+                Verdict::Go => Self::objection(fleet).unwrap_or_else(|| Self {
+                    tone: "healthy",
+                    answer: "Yes",
+                    reason: format!("{summary}."),
+                }),
+            },
+        }
+    }
+
+    /// What speaks against an upgrade whose drains would all finish.
+    fn objection(fleet: &Overview) -> Option<Self> {
+        let but = |what: &str| format!("No drain is blocked, but {what}.");
+        let not_yet = |what: &str| Self { tone: "warning", answer: "Not yet", reason: but(what) };
+        // Compute's operations are about single VMs, and come and go all day.
+        let is_running = |it: &&Operation| !it.state.has_ended() && it.source != Source::Compute;
+        let unread = fleet.platforms.as_ref().and_then(|it| it.all.not_checked.first());
+        if let Some(Operation { kind, target, state, .. }) =
+            fleet.operations().iter().find(is_running)
+        {
+            Some(not_yet(&format!("{kind} of {target} has not ended ({state})")))
+        } else if fleet.tally().health() == Health::Critical {
+            Some(not_yet("a critical finding comes first"))
+        } else if let Some(gap) = unread {
+            Some(Self::unknown(but(&format!("{} could not be read", gap.what))))
+        } else {
+            fleet.is_partly_unseen().then(|| Self::unknown(but("not every node can be seen")))
+        }
+    }
+
+    fn unknown(reason: String) -> Self {
+        Self { tone: "unknown", answer: "Cannot tell", reason }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        finding::{Code, Severity},
+        operations::{Assessment, OperationState, OperationsView},
+        web::pages::fixtures::{NOW, ailing, fleet, node, operation, unseen},
+    };
+
+    /// The answer for a well cluster whose drains would finish, after `change`.
+    fn answer(change: impl FnOnce(&mut Overview)) -> &'static str {
+        let go = DrainsView { verdict: Verdict::Go, summary: String::new(), as_of: NOW };
+        let mut fleet = Overview { drains: Some(go), ..fleet([node("a", "main", "a")]) };
+        change(&mut fleet);
+        Upgrade::of(&fleet).answer
+    }
+
+    fn platform(all: Assessment) -> impl FnOnce(&mut Overview) {
+        |fleet| fleet.platforms = Some(OperationsView { at: NOW, all, without_nodes: None })
+    }
+
+    #[test]
+    fn yes_needs_free_drains_and_a_cluster_at_rest() {
+        let with = |state| {
+            platform(Assessment {
+                operations: vec![operation("main", state)],
+                ..Assessment::default()
+            })
+        };
+        let frozen = ailing("b", Code::DiskStalled, Severity::Critical, None);
+        assert_eq!(answer(with(OperationState::Done)), "Yes");
+        assert_eq!(answer(with(OperationState::Stuck)), "Not yet");
+        assert_eq!(answer(|it| it.nodes.push(frozen)), "Not yet");
+        assert_eq!(answer(|it| it.drains.as_mut().unwrap().verdict = Verdict::Blocked), "No");
+    }
+
+    #[test]
+    fn it_is_never_yes_while_blind() {
+        assert_eq!(answer(|it| it.staleness = Some("no answer".into())), "Cannot tell");
+        assert_eq!(answer(|it| it.drains = None), "Cannot tell");
+        assert_eq!(answer(|it| it.nodes.push(unseen("b"))), "Cannot tell");
+        assert_eq!(answer(platform(Assessment::unread("GKE", "denied"))), "Cannot tell");
+    }
+}

@@ -1,0 +1,71 @@
+//! Small pieces of wording that the pages share.
+
+use jiff::Timestamp;
+use serde::de::{
+    DeserializeOwned,
+    value::{Error, StrDeserializer},
+};
+
+use crate::{
+    finding::{Finding, Severity},
+    fleet::view::Health,
+};
+
+/// Such as `1 node` or `40 nodes`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Such as `2026-01-31 14:05:09 UTC`.
+pub(super) fn moment(at: &Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
+}
+
+/// Such as `14:05:09 UTC`.
+pub(super) fn time_of_day(at: &Timestamp) -> String {
+    at.strftime("%H:%M:%S UTC").to_string()
+}
+
+/// The sign that a tab's title begins with.
+pub(super) fn sign(health: Health) -> char {
+    match health {
+        Health::Critical => '✕',
+        Health::Warning => '▲',
+        Health::Unknown => '?',
+        Health::Healthy => '✓',
+    }
+}
+
+/// A finding's badge. One that says only that Forenode cannot see is never red.
+pub(super) fn tone(finding: &Finding) -> &'static str {
+    match finding.severity {
+        Severity::Info => "info",
+        _ if finding.code.is_blindness() => "unknown",
+        Severity::Warning => "warning",
+        Severity::Critical => "critical",
+    }
+}
+
+/// The pieces of a sentence, each with whether it stood between backticks.
+pub(super) fn spans(text: &str) -> Vec<(&str, bool)> {
+    if text.matches('`').count() % 2 == 1 {
+        return vec![(text, false)];
+    }
+    text.split('`').zip([false, true].into_iter().cycle()).collect()
+}
+
+/// The variant that has this public name.
+pub(super) fn variant<T: DeserializeOwned>(name: &str) -> Option<T> {
+    T::deserialize(StrDeserializer::<Error>::new(name)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_paired_backticks_mark_code() {
+        assert_eq!(spans("Run `ls`."), [("Run ", false), ("ls", true), (".", false)]);
+        assert_eq!(spans("a`b"), [("a`b", false)]);
+    }
+}

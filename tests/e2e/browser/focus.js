@@ -1,0 +1,7 @@
+// Whether the focus is on the selector, whether it can be seen, and what has it.
+const element = document.activeElement;
+const style = getComputedStyle(element);
+const isOutlined = style.outlineStyle !== "none" && parseFloat(style.outlineWidth) > 0;
+const box = element.getBoundingClientRect();
+const isInView = box.width > 1 && box.bottom > 0 && box.top < innerHeight && box.right > 0;
+return [element.matches(arguments[0]), isOutlined && isInView, element.outerHTML.slice(0, 200)];

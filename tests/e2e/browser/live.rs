@@ -1,0 +1,73 @@
+//! A page that is left open follows the collector, and says so when it cannot.
+
+use forenode_tests::{
+    api::Health, browser::Browser, collector::Collector, process::Signal, raw_agent::RawAgent,
+    scene::NODE,
+};
+
+use super::{config, connect, report};
+
+/// A healthy node, and its collector's first page in a browser that would notice a reload.
+fn watch() -> (Collector, RawAgent, Browser) {
+    let collector = Collector::start(&config(), &[]);
+    let agent = connect(&collector, Health::Healthy);
+    collector.await_node(NODE, "healthy", |node| node.health == Health::Healthy);
+    let browser = Browser::start();
+    browser.open(&collector.http_url());
+    browser.run::<()>("window.isFirstLoad = true", &[]);
+    (collector, agent, browser)
+}
+
+#[track_caller]
+fn assert_never_reloaded(browser: &Browser) {
+    assert!(browser.run::<bool>("return window.isFirstLoad === true", &[]));
+}
+
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn a_fault_appears_with_no_reload_and_leaves_typing_alone() {
+    let (_collector, agent, browser) = watch();
+    let title = || browser.run::<String>("return document.title", &[]);
+    let (calm, calm_title) = (browser.texts("h1"), title());
+    assert!(browser.texts("#attention [data-code]").is_empty());
+    browser.fill("#filters [name=q]", "half a wo");
+
+    report(&agent, Health::Critical);
+    browser.await_text("#attention [data-code=memory-low]", NODE);
+    browser.await_text(&format!("#nodes [data-node={NODE}]"), "of memory is left");
+    assert!(browser.texts("h1") != calm && title() != calm_title, "{calm:?} {calm_title}");
+    assert!(browser.texts("#stale").is_empty());
+
+    browser.press("rd".chars());
+    let typed: String =
+        browser.run("return document.querySelector('#filters [name=q]').value", &[]);
+    assert_eq!(typed, "half a word");
+    assert_never_reloaded(&browser);
+    browser.assert_quiet_but_for(&[]);
+}
+
+/// Both at once, since each takes the page's whole patience.
+#[test]
+#[ignore = "needs chromium and chromedriver"]
+fn the_stale_banner_stands_while_the_collector_is_gone_or_hangs() {
+    let (mut gone, _agent, on_gone) = watch();
+    gone.process.end(Signal::SIGKILL);
+    let (mut hung, _agent, on_hung) = watch();
+    assert!(on_hung.texts("#stale").is_empty());
+    hung.process.signal(Signal::SIGSTOP);
+
+    on_gone.await_text("#stale[role=alert]", "The collector does not answer");
+    gone.start_again();
+    on_hung.await_text("#stale[role=alert]", "The collector does not answer");
+    let is_in_view = "scrollTo(0, document.body.scrollHeight);
+        const banner = document.getElementById('stale').getBoundingClientRect();
+        return banner.top >= 0 && banner.bottom <= innerHeight";
+    assert!(on_hung.run::<bool>(is_in_view, &[]));
+    hung.process.signal(Signal::SIGCONT);
+
+    for browser in [on_gone, on_hung] {
+        browser.await_none("#stale");
+        assert_never_reloaded(&browser);
+        browser.assert_quiet_but_for(&["net::ERR_CONNECTION_REFUSED"]);
+    }
+}

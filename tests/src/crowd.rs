@@ -1,0 +1,100 @@
+//! A made-up GKE cluster of any size, mostly healthy, around a real collector.
+//!
+//! Each machine's state is a function of the time. Its past is played into the collector's store
+//! before that starts, and its present is streamed over gRPC and served by the stand-ins.
+
+mod agents;
+mod kubernetes;
+mod member;
+mod past;
+mod plan;
+mod readings;
+mod trouble;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+use tempfile::NamedTempFile;
+
+use self::{agents::Agents, kubernetes::Kubernetes};
+pub use self::{
+    member::Member,
+    plan::{FEWEST_NODES, Plan},
+    trouble::Trouble,
+};
+use crate::{
+    api::Health,
+    collector::{Collector, Config},
+    stand_in::google::{Google, Scenario},
+    wait,
+};
+
+/// A collector, and all that reports to it.
+pub struct Crowd {
+    /// Who is in it.
+    pub plan: Arc<Plan>,
+    _agents: Agents,
+    /// The collector.
+    pub collector: Collector,
+    _kubernetes: Kubernetes,
+    _kubeconfig: NamedTempFile,
+    _google: Google,
+}
+
+impl Crowd {
+    /// Starts it all, and waits until the collector listens. `flags` are further ones for that.
+    #[track_caller]
+    pub fn start(nodes: usize, seed: u64, config: Config, flags: &[&str]) -> Self {
+        let plan = Arc::new(Plan::new(nodes, seed, Timestamp::now()));
+        let (kubernetes, google) = (Kubernetes::start(Arc::clone(&plan)), upgrade_at_google(&plan));
+        let kubeconfig = kubernetes.kubeconfig();
+        let flags = [&["--kubeconfig", kubeconfig.path().to_str().expect("UTF-8")], flags].concat();
+        // These two wait on what no store keeps, so they begin anew when the collector starts.
+        let config = config.rule("drains.stalled_for", "5s").rule("operations.read_every", "5s");
+        let collector = Collector::with_data(&config, &flags, google.variables().into(), |data| {
+            past::store(&plan, data);
+        });
+        let agents = Agents::start(&plan, &collector.grpc_url());
+        Self {
+            plan,
+            _agents: agents,
+            collector,
+            _kubernetes: kubernetes,
+            _kubeconfig: kubeconfig,
+            _google: google,
+        }
+    }
+
+    /// Waits until the untroubled nodes are healthy and drains have been predicted. It needs a
+    /// collector with no login.
+    #[track_caller]
+    pub fn await_settled(&self) {
+        let untroubled = self.plan.lasting().filter(|member| member.trouble.is_none()).count();
+        let healthy = || {
+            let nodes = self.collector.nodes();
+            nodes.iter().filter(|node| node.health == Health::Healthy).count()
+        };
+        wait::until("the untroubled nodes to be healthy", healthy, |&count| count >= untroubled);
+        let drains = || self.collector.get("/drains").body.contains(kubernetes::BLOCKER);
+        wait::until("the budget that holds the upgrade", drains, |&is_shown| is_shown);
+    }
+}
+
+/// GKE's own account of the roll-out.
+fn upgrade_at_google(plan: &Plan) -> Google {
+    let google = Google::start(Scenario::AtRest);
+    let pool = plan::UPGRADING.name;
+    let members = plan.lasting().filter(|member| member.pool.name == pool);
+    let (done, waiting): (Vec<&Member>, _) = members.partition(|member| member.is_upgraded);
+    let (done, total) = (done.len(), done.len() + waiting.len());
+    let metrics = [("NODES_TOTAL", total), ("NODES_COMPLETE", done), ("NODES_DONE", done)]
+        .map(|(name, count)| json!({"name": name, "intValue": count.to_string()}));
+    let fields = json!({
+        "detail": format!("Updating {pool}, processed {done} out of {total} nodes"),
+        "progress": {"metrics": metrics},
+    });
+    google.edit(&google.begin_on_pool("UPGRADE_NODES", pool, plan::UPGRADE_BEGAN), &fields);
+    google.edit(pool, &json!({"status": "RECONCILING"}));
+    google
+}

@@ -1,0 +1,117 @@
+//! The crowd's last two hours. A collector dates readings by its own clock, so they cannot be sent
+//! afterwards. They are played through its own fleet in virtual time, and left in its store.
+
+use std::{collections::BTreeMap, path::Path};
+
+use forenode::{
+    config::RuleSettings,
+    fleet::{Changes, Feed, Fleet, Saved, Session},
+    history::History,
+    kubernetes::{NodeObject, Selector},
+    report::decode,
+    store::{Batch, Store},
+};
+use forenode_proto::v1::{Event, event::Kind};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Member, Plan, kubernetes, member::Standing};
+use crate::{collector::CLUSTER, synthetic, wait::block_on};
+
+const MINUTES: i32 = 120;
+const STEP: SignedDuration = SignedDuration::from_mins(1);
+/// After a longer gap between ticks, the fleet takes itself to have been paused.
+const TICK: SignedDuration = SignedDuration::from_secs(5);
+/// In a larger crowd the others begin with no past, which keeps the start short.
+const MOST_MEMBERS: usize = 250;
+
+/// Writes the past to a collector's data folder.
+pub(super) fn store(plan: &Plan, folder: &Path) {
+    let mut changes = play(plan);
+    // One row for each machine, in place of one for each minute.
+    let mut merged = BTreeMap::<_, History>::new();
+    for (machine, history) in changes.history {
+        merged.entry(machine).or_default().merge(&history);
+    }
+    changes.history = merged.into_iter().collect();
+    block_on(async {
+        let store = Store::open(folder).await.expect("a new store");
+        store.commit(&Batch::new(changes)).await.expect("room for the past");
+        store.close().await;
+    });
+}
+
+fn play(plan: &Plan) -> Changes {
+    let mut members: Vec<_> = plan.members.iter().collect();
+    members.sort_by_key(|member| {
+        let is_shared = member.trouble.is_some_and(|(it, _)| it == super::Trouble::HungMount);
+        (member.trouble.is_none(), is_shared)
+    });
+    let mut actors: Vec<_> = members.into_iter().take(MOST_MEMBERS).map(Actor::new).collect();
+    // A machine leaves its name before the next takes it.
+    actors.sort_by_key(|actor| actor.member.number);
+
+    let mut now = plan.now - STEP * MINUTES;
+    let cluster = CLUSTER.parse().expect("a cluster's name");
+    let mut fleet = Fleet::new(cluster, RuleSettings::default(), Saved::default(), now);
+    fleet.follow_cluster(now);
+    for feed in [Feed::Api, Feed::Nodes, Feed::Leases, Feed::Pods] {
+        fleet.feed_state(feed, Ok(()), now);
+    }
+    while now < plan.now {
+        let next = now + STEP;
+        while now < next {
+            now += TICK;
+            fleet.tick(now);
+        }
+        for actor in &mut actors {
+            actor.act(&mut fleet, now);
+        }
+    }
+    fleet.save_all(now);
+    fleet.take_changes()
+}
+
+/// A member, and what the fleet has been told of it.
+struct Actor<'a> {
+    member: &'a Member,
+    standing: Standing,
+    session: Option<Session>,
+}
+
+impl<'a> Actor<'a> {
+    fn new(member: &'a Member) -> Self {
+        Self { member, standing: Standing::Absent, session: None }
+    }
+
+    fn act(&mut self, fleet: &mut Fleet, now: Timestamp) {
+        let standing = self.member.standing(now);
+        if std::mem::replace(&mut self.standing, standing) != standing {
+            let node = serde_json::from_value(kubernetes::node(self.member, now)).expect("a Node");
+            let node = NodeObject::new(node, &Selector::default()).expect("a node's name");
+            match standing {
+                Standing::Absent if self.member.cordoned_at.is_some() => {
+                    fleet.delete_node(&node.name, now);
+                }
+                Standing::Absent => {}
+                Standing::Ready | Standing::Cordoned => fleet.apply_node(node, now),
+            }
+        }
+        let Some(snapshot) = self.member.snapshot(now) else {
+            self.session.take().inspect(|session| fleet.close(session));
+            return;
+        };
+        let session = self.session.get_or_insert_with(|| {
+            let identity = decode::identity(&self.member.hello(STEP)).expect("a sound hello");
+            fleet.open(identity, now).expect("room for it")
+        });
+        for notice in snapshot.notices.iter().flat_map(|check| &check.active) {
+            let event = synthetic::event(1, snapshot.uptime_ms, Some(Kind::Notice(*notice)));
+            let (boot_id, occurred_at_unix_ms) = (self.member.boot_id(), now.as_millisecond());
+            let event = decode::event(&Event { boot_id, occurred_at_unix_ms, ..event });
+            let event = event.ok().flatten().expect("a sound event");
+            fleet.event(session, event, now).expect("the name's only stream");
+        }
+        let snapshot = decode::snapshot(&snapshot).expect("a sound snapshot");
+        fleet.snapshot(session, snapshot, now).expect("the name's only stream");
+    }
+}
