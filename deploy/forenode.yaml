@@ -65,6 +65,21 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 automountServiceAccountToken: false
 ---
+# A Secret, because a receiver's URL is one. It is there even when empty, so that a first setting needs no new pod.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: forenode-config
+  namespace: "forenode"
+  labels:
+    app.kubernetes.io/name: forenode
+    app.kubernetes.io/instance: "forenode"
+    app.kubernetes.io/component: config
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+data:
+  config.yaml: e30=
+---
 # The collector fills it. With no data declared here, an upgrade or apply leaves the contents alone.
 apiVersion: v1
 kind: Secret
@@ -234,7 +249,7 @@ rules:
     resources: [pods]
     verbs: [get]
 ---
-# All that `forenode status --namespace forenode` needs.
+# All that `forenode status`, `silence` and `alerts` need, with `--namespace forenode`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -252,7 +267,8 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     resourceNames: ["forenode:http"]
-    verbs: [get]
+    # A POST is `create`. It and `delete` are for silences and test alerts.
+    verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     resourceNames: [forenode-viewer]
@@ -449,7 +465,6 @@ spec:
         app.kubernetes.io/version: "0.1.0"
       annotations:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
-        forenode.io/config-checksum: "7a38905296006c575d7d45d1d881690a3ee87361ed67ce64642e2504482da818"
     spec:
       nodeSelector:
         kubernetes.io/os: linux
@@ -490,6 +505,7 @@ spec:
             - --agent-service-account=forenode-agent
             - --viewer-service-account=forenode-viewer
             - --tls-name=forenode.forenode.svc
+            - --config=/etc/forenode/config/config.yaml
           env:
             # The image has no /tmp.
             - {name: SQLITE_TMPDIR, value: /var/lib/forenode}
@@ -520,6 +536,7 @@ spec:
           volumeMounts:
             - {name: trust, mountPath: /etc/forenode/trust, readOnly: true}
             - {name: data, mountPath: /var/lib/forenode}
+            - {name: config, mountPath: /etc/forenode/config, readOnly: true}
       volumes:
         # 288 is mode 0440.
         - name: trust
@@ -527,3 +544,5 @@ spec:
         - name: data
           persistentVolumeClaim:
             claimName: "forenode-collector"
+        - name: config
+          secret: {secretName: forenode-config, defaultMode: 288}

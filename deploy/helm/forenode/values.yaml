@@ -12,7 +12,7 @@ platform: auto
 # The name that alerts and pages carry.
 clusterName: default
 
-# Where alerts go. Give one of urls and existingSecret.
+# Plain webhooks. Give one of urls and existingSecret. Other receivers go in config.alerts.
 webhooks:
   # They are kept in a Secret, and also in Helm's record of the release.
   urls: []
@@ -20,7 +20,8 @@ webhooks:
   existingSecret: ""
   key: urls
 
-# The rules, alerts and retention sections of the collector's file: see docs/configuration.md.
+# The collector's file, with page_url, alerts, rules and retention: see docs/configuration.md.
+# A change is taken up without a restart.
 config: {}
 
 # Sets the Node condition ForenodeProblem and creates Events. It adds the permissions to do so.
@@ -61,11 +62,35 @@ tls:
 # which the agent's host mount and host network need. Turn it off to label the namespace yourself.
 labelNamespace: true
 
-# Who may run `forenode status`, besides cluster admins. For example [{kind: Group, name: on-call}].
+# Who may run `forenode status`, besides cluster admins. They may also silence alerts and send test alerts.
+# For example [{kind: Group, name: on-call}].
 viewers: []
 # Viewers need this where a firewall keeps the API server from pods, as on a private GKE cluster.
 # It also lets them reach any port on a node's loopback, through the agent's pod.
 viewersMayPortForward: false
+
+# For a Prometheus and a Grafana of yours: see docs/monitoring.md.
+monitoring:
+  # This and prometheusRule need the Prometheus Operator.
+  serviceMonitor:
+    enabled: false
+    # Those by which your Prometheus selects it. For example {release: kube-prometheus-stack}.
+    labels: {}
+    interval: 30s
+  # Alerts for when Forenode is down, blind or unable to deliver.
+  prometheusRule:
+    enabled: false
+    labels: {}
+    # Added to each alert, for your routes.
+    alertLabels: {}
+    # Also alerts on each finding. With a receiver for the same people, they would get it twice.
+    findings: false
+  dashboard:
+    enabled: false
+    # Where Grafana's sidecar looks. The default is the release's.
+    namespace: ""
+    labels: {grafana_dashboard: "1"}
+    annotations: {}
 
 agent:
   # The collector expects an agent on every Linux node that has these labels.
@@ -93,4 +118,7 @@ collector:
     limits: {memory: 1Gi}
   podAnnotations: {}
   extraArgs: []
+  # For a receiver's {env: NAME}, give {name: NAME, valueFrom: {secretKeyRef: {name: SECRET, key: KEY}}}.
   extraEnv: []
+  # Names of Secrets of yours, for a receiver's {file: /etc/forenode/secrets/SECRET/KEY}.
+  secretMounts: []

@@ -23,6 +23,13 @@ namespace: {{ (first .).Release.Namespace | quote }}
 {{ include "forenode.labels" . }}
 {{- end -}}
 
+{{/* For what another program selects by label. Takes (list $ COMPONENT LABELS). */}}
+{{- define "forenode.labelsWith" -}}
+{{- $own := include "forenode.labels" (initial .) | fromYaml -}}
+labels:
+  {{- merge (dict) (last . | default dict) $own.labels | toYaml | nindent 2 }}
+{{- end -}}
+
 {{- define "forenode.image" -}}
 {{- $missing := "Set image.repository. Forenode has no published image: build one with deploy/build-image and push it to your registry (see docs/install.md)." -}}
 image: {{ printf "%s:%s" (required $missing .Values.image.repository) (.Values.image.tag | default .Chart.AppVersion) | quote }}

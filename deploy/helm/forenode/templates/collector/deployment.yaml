@@ -32,7 +32,10 @@ spec:
       {{- include "forenode.labels" (list . "collector") | nindent 6 }}
       annotations:
         cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
-        forenode.io/config-checksum: {{ list .Values.config .Values.webhooks.urls | toJson | sha256sum | quote }}
+        {{- /* These are in the environment, so they need a new pod. The config does not: it is reloaded. */}}
+        {{- with .Values.webhooks.urls }}
+        forenode.io/webhooks-checksum: {{ toJson . | sha256sum | quote }}
+        {{- end }}
         {{- with .Values.collector.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -93,9 +96,7 @@ spec:
             {{- if .Values.publishConditions }}
             - --publish-conditions
             {{- end }}
-            {{- if .Values.config }}
             - --config=/etc/forenode/config/config.yaml
-            {{- end }}
             {{- range .Values.collector.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -148,8 +149,10 @@ spec:
             {{- if .Values.persistence.enabled }}
             - {name: data, mountPath: /var/lib/forenode}
             {{- end }}
-            {{- if .Values.config }}
+            {{- /* Whole folders: the kubelet never updates a subPath. */}}
             - {name: config, mountPath: /etc/forenode/config, readOnly: true}
+            {{- range $index, $secret := .Values.collector.secretMounts }}
+            - {name: secret-{{ $index }}, mountPath: /etc/forenode/secrets/{{ $secret }}, readOnly: true}
             {{- end }}
             {{- if .Values.tls.existingSecret }}
             - {name: tls, mountPath: /etc/forenode/tls, readOnly: true}
@@ -166,9 +169,11 @@ spec:
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (printf "%s-collector" $name) | quote }}
         {{- end }}
-        {{- if .Values.config }}
         - name: config
           secret: {secretName: {{ $name }}-config, defaultMode: 288}
+        {{- range $index, $secret := .Values.collector.secretMounts }}
+        - name: secret-{{ $index }}
+          secret: {secretName: {{ quote $secret }}, defaultMode: 288}
         {{- end }}
         {{- with .Values.tls.existingSecret }}
         - name: tls

@@ -1,5 +1,5 @@
 {{- $name := include "forenode.name" . -}}
-# All that `forenode status --namespace {{ .Release.Namespace }}` needs.
+# All that `forenode status`, `silence` and `alerts` need, with `--namespace {{ .Release.Namespace }}`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -11,7 +11,8 @@ rules:
   - apiGroups: [""]
     resources: [services/proxy]
     resourceNames: ["{{ $name }}:http"]
-    verbs: [get]
+    # A POST is `create`. It and `delete` are for silences and test alerts.
+    verbs: [get, create, delete]
   - apiGroups: [""]
     resources: [serviceaccounts/token]
     resourceNames: [{{ $name }}-viewer]

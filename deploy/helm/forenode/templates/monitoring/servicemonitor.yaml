@@ -1,0 +1,21 @@
+{{- $name := include "forenode.name" . -}}
+{{- /* With --reuse-values, a release from before `monitoring` has no such key. */ -}}
+{{- $monitor := dig "monitoring" "serviceMonitor" dict .Values.AsMap -}}
+{{- if $monitor.enabled -}}
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}-collector
+  namespace: {{ quote .Release.Namespace }}
+  {{- include "forenode.labelsWith" (list . "collector" $monitor.labels) | nindent 2 }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "forenode.selector" (list . "collector") | nindent 6 }}
+  endpoints:
+    - port: http
+      interval: {{ $monitor.interval | default "30s" }}
+      # The static token, since it works while the API server is down.
+      authorization:
+        credentials: {name: {{ $name }}-trust, key: token}
+{{- end }}
