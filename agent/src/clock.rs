@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use nix::time::ClockId;
-use tokio::time::{Instant, Interval, MissedTickBehavior};
+use tokio::time::{Instant, Interval, MissedTickBehavior, sleep_until};
 
 /// Time since boot, suspension included.
 pub fn uptime_ms() -> u64 {
@@ -55,6 +55,18 @@ impl Cadence {
         self.interval.min(Duration::from_secs(5))
     }
 
+    /// The first multiple of `period` after `now`. Waking costs more than most checks do, so they
+    /// all count from one start and wake together.
+    pub fn next(self, period: Duration, now: Instant) -> Instant {
+        let past = (now - self.start).as_nanos().checked_rem(period.as_nanos()).unwrap_or(0);
+        now + period.saturating_sub(Duration::from_nanos_u128(past))
+    }
+
+    /// Sleeps until then.
+    pub async fn pause(self, period: Duration) {
+        sleep_until(self.next(period, Instant::now())).await;
+    }
+
     pub fn measurements(self) -> Interval {
         self.ticks(self.start)
     }
@@ -69,5 +81,19 @@ impl Cadence {
         let mut ticks = tokio::time::interval_at(first, self.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         ticks
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn periods_that_began_apart_end_together() {
+        let cadence = Cadence::starting_now(Duration::from_secs(5));
+        let at = |ms| cadence.start + Duration::from_millis(ms);
+        for (period, now, next) in [(2, 8300, 10_000), (5, 5000, 10_000), (0, 700, 700)] {
+            assert_eq!(cadence.next(Duration::from_secs(period), at(now)), at(next));
+        }
     }
 }

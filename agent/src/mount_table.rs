@@ -32,15 +32,19 @@ pub struct Mount {
 #[derive(Default)]
 pub struct MountTable {
     last_read: Option<(File, Instant)>,
+    /// How many lines it took to reach the last mount that was wanted.
+    lines_needed: usize,
 }
 
 impl MountTable {
     /// The kernel does not announce that a filesystem has turned read-only, hence `at_most`.
-    pub fn is_current(&self, at_most: Duration) -> bool {
-        self.last_read.as_ref().is_some_and(|(file, at)| {
+    pub fn is_current(&mut self, at_most: Duration) -> bool {
+        // The kernel tells of each change only once.
+        self.last_read.take_if(|(file, _)| {
             let mut changes = [PollFd::new(file.as_fd(), PollFlags::POLLPRI)];
-            poll(&mut changes, PollTimeout::ZERO) == Ok(0) && at.elapsed() < at_most
-        })
+            poll(&mut changes, PollTimeout::ZERO) != Ok(0)
+        });
+        self.last_read.as_ref().is_some_and(|(_, at)| at.elapsed() < at_most)
     }
 
     /// The mounts whose point and type are `wanted`, in the table's order.
@@ -50,16 +54,35 @@ impl MountTable {
         wanted: impl Fn(&Path, &str) -> bool,
     ) -> Result<Vec<Mount>, ReadError> {
         self.last_read = None;
+        self.read_again(host, wanted)
+    }
+
+    /// The same, with the same `wanted` as last time. The kernel writes the table as it is read, and
+    /// a node's disks come before its pods' mounts, so one that is unchanged is not read to its end.
+    pub fn read_again(
+        &mut self,
+        host: &HostRoot,
+        wanted: impl Fn(&Path, &str) -> bool,
+    ) -> Result<Vec<Mount>, ReadError> {
+        // Opened first, so that no change can fall between the two files.
         let file = host.open(TABLE)?;
-        let mounts = select(&file, wanted).map_err(|cause| ReadError::new(TABLE, cause))?;
-        self.last_read = Some((file, Instant::now()));
+        let lines = if self.is_current(Duration::MAX) { self.lines_needed } else { usize::MAX };
+        self.last_read = None;
+        let (mounts, lines_needed) =
+            select(&file, lines, wanted).map_err(|cause| ReadError::new(TABLE, cause))?;
+        *self = Self { last_read: Some((file, Instant::now())), lines_needed };
         Ok(mounts)
     }
 }
 
-fn select(table: &File, wanted: impl Fn(&Path, &str) -> bool) -> io::Result<Vec<Mount>> {
-    let mut mounts = Vec::new();
-    for line in BufReader::new(table).split(b'\n') {
+/// Also returns the number of the last line that was wanted.
+fn select(
+    table: &File,
+    lines: usize,
+    wanted: impl Fn(&Path, &str) -> bool,
+) -> io::Result<(Vec<Mount>, usize)> {
+    let (mut mounts, mut last) = (Vec::new(), 0);
+    for (line, number) in BufReader::new(table).split(b'\n').take(lines).zip(1..) {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
         // Nearly every line is unwanted, and is passed over before the costly parse.
@@ -69,9 +92,10 @@ fn select(table: &File, wanted: impl Fn(&Path, &str) -> bool) -> io::Result<Vec<
             && wanted(&point, fs_type)
         {
             mounts.extend(parse(line.trim_end(), point));
+            last = number;
         }
     }
-    Ok(mounts)
+    Ok((mounts, last))
 }
 
 /// The mount that holds `path`: the deepest, and of those the one mounted last.
@@ -136,5 +160,21 @@ mod tests {
         let options: Vec<_> = mounts.iter().map(|it| it.read_only_option).collect();
         assert_eq!(options, [Some("ro"), Some("emergency_ro"), None]);
         assert!(mounts.iter().all(|it| !it.is_meant_read_only));
+    }
+
+    #[test]
+    fn an_unchanged_table_is_read_as_far_as_the_last_disk_and_shows_its_options() {
+        let line = |point, options| format!("1 1 8:1 / {point} rw - xfs /dev/sda1 {options}\n");
+        let table_with = |options| line("/", options) + &line("/pod", "rw");
+        let tree = crate::fixtures::Tree::with(&[(TABLE, &table_with("rw"))]);
+        let (mut table, looks) = (MountTable::default(), std::cell::Cell::new(0));
+        let wanted = |point: &Path, _: &str| {
+            looks.set(looks.get() + 1);
+            point == Path::new("/")
+        };
+        assert_eq!(table.read(&tree.host(), wanted).unwrap()[0].read_only_option, None);
+        std::fs::write(tree.local(TABLE), table_with("ro")).unwrap();
+        assert_eq!(table.read_again(&tree.host(), wanted).unwrap()[0].read_only_option, Some("ro"));
+        assert_eq!(looks.get(), 3);
     }
 }

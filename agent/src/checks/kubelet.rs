@@ -17,7 +17,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use forenode_proto::v1::{KubeletCheck, Platform, Sight, kubelet_check::Outcome};
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep_until},
 };
 
@@ -77,10 +77,11 @@ pub fn load_settings(
 pub async fn run(node: Arc<Node>, processes: ProcessWatch) {
     let restarts = watch::Sender::new(Restarts::default());
     let (found, discovered) = watch::channel(None);
+    let trouble = Notify::new();
     tokio::join!(
         discovery::follow(&node, processes.subscribe(), restarts.subscribe(), found),
-        probe_health(&node, processes.subscribe(), &restarts, discovered),
-        processes.follow(&node, &restarts),
+        probe_health(&node, processes.subscribe(), &restarts, &trouble, discovered),
+        processes.follow(&node, &restarts, &trouble),
     );
 }
 
@@ -88,6 +89,7 @@ async fn probe_health(
     node: &Node,
     process: watch::Receiver<Option<Process>>,
     restarts: &watch::Sender<Restarts>,
+    trouble: &Notify,
     mut discovered: watch::Receiver<Option<Discovered>>,
 ) {
     let configured = node.options.kubelet_healthz.as_ref().map(ToString::to_string);
@@ -95,16 +97,20 @@ async fn probe_health(
         let _ = discovered.changed().await;
     }
     let mut history = History::default();
+    let mut caller = healthz::Caller::new(node.http.clone());
     let mut sockets = Worker::new("kubelet-port");
     loop {
         let found = discovered.borrow().clone().unwrap_or_default();
         let started = Instant::now();
         let url = configured.clone().or(found.healthz_url);
         let mut answer = match &url {
-            Some(url) => healthz::call(&node.http, url).await,
+            Some(url) => caller.call(url).await,
             None => Err("the kubelet's healthz port is turned off".into()),
         };
         let ended = Instant::now();
+        if !caller.is_steady() {
+            trouble.notify_one();
+        }
         if ended - started > healthz::TIMEOUT + OWN_STALL {
             continue;
         }
@@ -135,7 +141,7 @@ async fn probe_health(
             period = Duration::ZERO;
         }
         node.board.post(reading, period + healthz::TIMEOUT);
-        sleep_until(started + period).await;
+        sleep_until(node.cadence.next(period, started)).await;
     }
 }
 

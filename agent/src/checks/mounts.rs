@@ -161,7 +161,11 @@ impl List {
     }
 
     async fn current(&mut self, node: &Node) -> Result<&[Mount], Sight> {
-        if !self.table.try_lock().is_some_and(|table| table.is_current(node.cadence.slow() * 10)) {
+        if !self
+            .table
+            .try_lock()
+            .is_some_and(|mut table| table.is_current(node.cadence.slow() * 10))
+        {
             let (host, table) = (node.host.clone(), Arc::clone(&self.table));
             let read = self.worker.call(move || {
                 let wanted = |_: &Path, it: &str| kind(it).is_some() || UNWATCHED.contains(&it);

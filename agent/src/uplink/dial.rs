@@ -7,9 +7,12 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::{Either, select_ok};
+use futures_util::future::{Either, select_all, select_ok};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpStream, time::timeout};
+use tokio::{
+    net::TcpStream,
+    time::{sleep, timeout},
+};
 use tonic::transport::{Channel, Endpoint};
 use url::Host;
 
@@ -19,6 +22,8 @@ use crate::http;
 /// How long the known addresses may stay silent before DNS is asked as well.
 const HEAD_START: Duration = Duration::from_secs(1);
 const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
+const ATTEMPTS_APART: Duration = Duration::from_millis(500);
+const MOST_ATTEMPTS: u32 = 8;
 const MOST_ADDRESSES: usize = 8;
 
 type LookUp = fn(&str) -> io::Result<Vec<IpAddr>>;
@@ -91,7 +96,7 @@ async fn first_to_answer(endpoint: &Endpoint, addresses: &[IpAddr], port: u16) -
 
 async fn dial(endpoint: &Endpoint, address: SocketAddr) -> Connected {
     let tcp = tower::service_fn(move |_| async move {
-        let stream = TcpStream::connect(address).await?;
+        let stream = connect_staggered(address).await?;
         stream.set_nodelay(true)?;
         io::Result::Ok(TokioIo::new(stream))
     });
@@ -100,6 +105,15 @@ async fn dial(endpoint: &Endpoint, address: SocketAddr) -> Connected {
         Ok(Err(error)) => Err(format!("cannot connect: {}", http::root_cause(&error))),
         Err(_) => Err("cannot connect: the collector did not answer in time".into()),
     }
+}
+
+/// A Service picks a replica for each connection, and goes on picking one whose node has died.
+async fn connect_staggered(address: SocketAddr) -> io::Result<TcpStream> {
+    let attempt = async |turn| {
+        sleep(ATTEMPTS_APART * turn).await;
+        TcpStream::connect(address).await
+    };
+    select_all((0..MOST_ATTEMPTS).map(|turn| Box::pin(attempt(turn)))).await.0
 }
 
 #[cfg(test)]

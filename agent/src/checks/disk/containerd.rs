@@ -31,7 +31,7 @@ pub async fn follow_root(node: &Node, root: watch::Sender<Option<PathBuf>>) {
                 *root = config.root.filter(|path| path.is_absolute());
             }
         });
-        tokio::time::sleep(node.cadence.slow()).await;
+        node.cadence.pause(node.cadence.slow()).await;
     }
 }
 

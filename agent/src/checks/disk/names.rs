@@ -33,24 +33,34 @@ impl Names {
     }
 
     pub async fn covering(&mut self, node: &Node, locations: Vec<Location>) -> &Known {
-        let is_current = self.table.try_lock().is_some_and(|it| it.is_current(node.cadence.slow()));
+        let is_current =
+            self.table.try_lock().is_some_and(|mut it| it.is_current(node.cadence.slow()));
         if locations != self.locations || !is_current {
-            self.locations.clone_from(&locations);
+            let have_moved = locations != self.locations;
             let (host, table) = (node.host.clone(), Arc::clone(&self.table));
-            let job = move || look_up(&host, &mut table.lock(), &locations);
+            self.locations.clone_from(&locations);
+            let job = move || look_up(&host, &mut table.lock(), &locations, have_moved);
             if let Ok(Some(known)) = self.worker.call(job).await {
                 self.known = known;
+            } else {
+                self.locations.clear();
             }
         }
         &self.known
     }
 }
 
-fn look_up(host: &HostRoot, table: &mut MountTable, locations: &[Location]) -> Option<Known> {
+fn look_up(
+    host: &HostRoot,
+    table: &mut MountTable,
+    locations: &[Location],
+    have_moved: bool,
+) -> Option<Known> {
     let covers = |point: &Path, _: &str| {
         point == Path::new("/") || locations.iter().any(|it| it.path.starts_with(point))
     };
-    let mounts = table.read(host, covers).ok()?;
+    let mounts = if have_moved { table.read(host, covers) } else { table.read_again(host, covers) };
+    let mounts = mounts.ok()?;
     let named = |it: &Location| (it.device, devices::names(host, it.device));
     Some(Known { mounts, kernel_names: locations.iter().map(named).collect() })
 }

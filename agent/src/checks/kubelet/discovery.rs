@@ -1,7 +1,7 @@
 //! Keeps the kubelet's effective settings up to date, from the best source there is.
 
 use forenode_proto::v1::{KubeletThresholds, Platform};
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::watch;
 
 use super::{
     config::Config,
@@ -75,7 +75,7 @@ pub async fn follow(
         node.kubelet_url.send_replace(Some(config.api_url()));
         discovered.send_replace(Some(Discovered { files, healthz_url: config.healthz_url() }));
         tokio::select! {
-            () = sleep(node.cadence.slow()) => {}
+            () = node.cadence.pause(node.cadence.slow()) => {}
             Ok(()) = process.changed() => {}
             Ok(()) = restarts.changed() => {}
         }

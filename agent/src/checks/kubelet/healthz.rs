@@ -11,6 +11,8 @@ use reqwest::{Client, StatusCode};
 use crate::{http, wire};
 
 pub const TIMEOUT: Duration = Duration::from_secs(2);
+/// So many calls apart, and after any failure, a new connection proves that it still accepts them.
+const CONNECT_EVERY: u64 = 5;
 const DETAIL_BYTES: usize = 1024;
 
 #[derive(Debug)]
@@ -19,8 +21,36 @@ pub struct Answer {
     pub detail: String,
 }
 
+/// Connecting is most of a call's cost, so a kubelet that is well is mostly asked on one connection.
+pub struct Caller {
+    connecting: Client,
+    keeping: Option<Client>,
+    good_in_a_row: u64,
+}
+
+impl Caller {
+    /// `connecting` opens a connection for each call.
+    pub fn new(connecting: Client) -> Self {
+        Self { connecting, keeping: http::builder().build().ok(), good_in_a_row: 0 }
+    }
+
+    /// Whether the last two answers were good.
+    pub fn is_steady(&self) -> bool {
+        self.good_in_a_row >= 2
+    }
+
+    pub async fn call(&mut self, url: &str) -> Result<Answer, String> {
+        let kept =
+            self.keeping.as_ref().filter(|_| !self.good_in_a_row.is_multiple_of(CONNECT_EVERY));
+        let answer = call(kept.unwrap_or(&self.connecting), url).await;
+        let is_good = answer.as_ref().is_ok_and(|answer| answer.outcome == Outcome::Ok);
+        self.good_in_a_row = if is_good { self.good_in_a_row + 1 } else { 0 };
+        answer
+    }
+}
+
 /// An error is a call that says nothing about the kubelet, such as one to the wrong address.
-pub async fn call(client: &Client, url: &str) -> Result<Answer, String> {
+async fn call(client: &Client, url: &str) -> Result<Answer, String> {
     let answer = |outcome, detail: String| Ok(Answer { outcome, detail: wire::text(detail) });
     match tokio::time::timeout(TIMEOUT, get(client, url)).await {
         Ok(Ok((status, _))) if status.is_success() => answer(Outcome::Ok, String::new()),
@@ -77,5 +107,29 @@ mod tests {
 
         let (_reserved, closed) = closed_port();
         assert_eq!(call(&client, &closed).await.unwrap().outcome, Outcome::Refused);
+    }
+
+    #[tokio::test]
+    async fn a_kubelet_that_only_stops_accepting_is_found_out_and_stays_so() {
+        use std::io::{BufRead, BufReader, Write};
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/healthz", listener.local_addr().unwrap());
+        std::thread::spawn(move || {
+            let answer = |socket: std::net::TcpStream| {
+                for _ in
+                    BufReader::new(&socket).lines().map_while(Result::ok).filter(String::is_empty)
+                {
+                    (&socket).write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n").unwrap();
+                }
+            };
+            answer(listener.accept().unwrap().0);
+            let (last, _) = listener.accept().unwrap();
+            drop(listener);
+            answer(last);
+        });
+        let mut caller = Caller::new(http::client().unwrap());
+        for expected in [[Outcome::Ok; 5], [Outcome::Refused; 5]].concat() {
+            assert_eq!(caller.call(&url).await.unwrap().outcome, expected);
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Finds the kubelet in the host's /proc, and notices when it is replaced.
 
-use tokio::{sync::watch, time::sleep};
+use tokio::sync::{Notify, watch};
 
 use super::flags::Flags;
 use crate::{
@@ -35,10 +35,20 @@ impl ProcessWatch {
         self.last_seen.subscribe()
     }
 
-    pub(super) async fn follow(mut self, node: &Node, restarts: &watch::Sender<Restarts>) {
+    /// `trouble` tells of a probe that has failed, or is the first to succeed again.
+    pub(super) async fn follow(
+        mut self,
+        node: &Node,
+        restarts: &watch::Sender<Restarts>,
+        trouble: &Notify,
+    ) {
         loop {
             let was_seen = self.last_seen.borrow().is_some();
-            sleep(if was_seen { node.cadence.kubelet_probe() } else { node.cadence.slow() }).await;
+            let period = if was_seen { node.cadence.interval } else { node.cadence.slow() };
+            tokio::select! {
+                () = node.cadence.pause(period) => {}
+                () = trouble.notified(), if was_seen => {}
+            }
             if self.look(&node.host).await && was_seen {
                 tracing::info!("the kubelet has restarted");
                 restarts.send_modify(|restarts| restarts.record(clock::uptime_ms()));

@@ -64,7 +64,7 @@ pub async fn run(node: &Node, mut api: KubeletApi, verdicts: &watch::Sender<Verd
                 node.cadence.retry()
             }
         };
-        sleep_until(started + period).await;
+        sleep_until(node.cadence.next(period, started)).await;
     }
 }
 
