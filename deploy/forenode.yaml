@@ -449,7 +449,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 spec:
   replicas: 1
-  # Two collectors must never share a database.
+  # Two collectors must never share a volume.
   strategy: {type: Recreate}
   selector:
     matchLabels:
@@ -495,7 +495,6 @@ spec:
             - collector
             - --grpc=0.0.0.0:7443
             - --http=0.0.0.0:7080
-            - --data-dir=/var/lib/forenode
             - "--cluster-name=default"
             - --in-cluster
             - --namespace=forenode
@@ -507,6 +506,8 @@ spec:
             - --tls-name=forenode.forenode.svc
             - --config=/etc/forenode/config/config.yaml
           env:
+            # Not a flag, so that `kubectl exec` finds it for a backup.
+            - {name: FORENODE_DATA_DIR, value: /var/lib/forenode}
             # The image has no /tmp.
             - {name: SQLITE_TMPDIR, value: /var/lib/forenode}
             - {name: FORENODE_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

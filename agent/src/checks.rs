@@ -3,6 +3,8 @@
 mod bosh;
 mod certificates;
 pub mod disk;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod instance;
 mod kernel_log;
 pub mod kubelet;

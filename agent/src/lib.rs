@@ -59,3 +59,6 @@ pub use crate::{
     options::{NodeOptions, OptionalCheck, PlatformChoice, parse_origin},
     uplink::UplinkOptions,
 };
+
+#[cfg(fuzzing)]
+pub use crate::checks::fuzzing;

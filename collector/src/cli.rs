@@ -2,6 +2,7 @@
 
 mod alerts;
 mod allow_agents;
+mod backup;
 #[cfg(target_os = "linux")]
 mod check;
 mod client;
@@ -21,9 +22,11 @@ mod output;
 mod platforms;
 mod preflight;
 mod progress;
+mod replica;
 mod silence;
 mod status;
 mod trust;
+mod unquoted;
 
 use std::{env, iter, process::ExitCode};
 
@@ -56,7 +59,7 @@ enum Command {
     #[cfg(target_os = "linux")]
     Check(check::Options),
     /// Receive agents' reports, judge them, serve the status page and send alerts
-    Collector(Logged<collector::Options>),
+    Collector(Box<Logged<collector::Options>>),
     /// Show what a collector knows of every node, or of one
     Status(status::Options),
     /// Play a drain forward, and say whether it will finish. It changes nothing
@@ -76,6 +79,10 @@ enum Command {
     /// Check a collector's config file
     #[command(subcommand)]
     Config(config::Command),
+    /// Write a copy of a collector's SQLite database to standard output. The collector may be running
+    Backup(backup::Options),
+    /// Check the backup on standard input, and leave it for the collector's next start
+    Restore(backup::Options),
     /// Label a namespace so that Pod Security admission lets the agent run in it
     AllowAgents(allow_agents::Options),
     /// Print a script that completes commands and flags in a shell
@@ -134,7 +141,8 @@ async fn run(command: Command) -> Result<Verdict, Failure> {
         }
         #[cfg(target_os = "linux")]
         Command::Check(options) => check::run(options).await,
-        Command::Collector(Logged { options, log }) => {
+        Command::Collector(logged) => {
+            let Logged { options, log } = *logged;
             let _logging = logging::init(&log);
             Box::pin(collector::run(options)).await
         }
@@ -146,6 +154,8 @@ async fn run(command: Command) -> Result<Verdict, Failure> {
         Command::Silence(command) => Box::pin(silence::run(command)).await,
         Command::Alerts(command) => Box::pin(alerts::run(command)).await,
         Command::Config(command) => config::run(command),
+        Command::Backup(options) => backup::back_up(options).await,
+        Command::Restore(options) => backup::restore(options).await,
         Command::AllowAgents(options) => allow_agents::run(options).await,
         Command::Completions(options) => completions::run(&options),
     }

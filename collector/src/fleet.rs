@@ -19,7 +19,7 @@ pub mod view;
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 pub use self::{
     case::Case,
@@ -51,9 +51,6 @@ use crate::{
 
 /// The most nodes that one collector tracks.
 pub const MOST_NODES: usize = 20_000;
-
-/// How often a node is saved when none of its findings change.
-const SAVE_EVERY: SignedDuration = SignedDuration::from_secs(60);
 
 /// One agent's connection. Only the newest for a node is listened to.
 #[derive(Clone, Debug)]
@@ -92,10 +89,14 @@ pub struct Fleet {
 impl Fleet {
     /// Picks up where `saved` left off. Its agents are awaited, not yet missed.
     pub fn new(cluster: Name, settings: RuleSettings, saved: Saved, now: Timestamp) -> Self {
+        let load = |mut node: Node| {
+            node.saved_at = Some(now);
+            (node.name.clone(), node)
+        };
         Self {
             cluster,
             settings,
-            nodes: saved.nodes.into_iter().map(|node| (node.name.clone(), node)).collect(),
+            nodes: saved.nodes.into_iter().map(load).collect(),
             cluster_case: saved.cluster_case,
             kubernetes: None,
             drains: None,
@@ -106,6 +107,16 @@ impl Fleet {
             sessions_opened: 0,
             changes: Changes::default(),
         }
+    }
+
+    /// The last leader was lost on this node, so its silence is not put down to the takeover.
+    pub fn suspect(&mut self, name: &NodeName) {
+        self.nodes.entry(name.clone()).and_modify(|node| node.is_suspect = true);
+    }
+
+    /// Whether the last commit worked.
+    pub fn note_store(&mut self, works: bool) {
+        self.watch.store_works = works;
     }
 
     /// An agent has connected.
@@ -231,10 +242,11 @@ impl Fleet {
                 &mut judgement,
             );
         }
-        if let Some(transition) = self.cluster_case.update(judgement, &self.settings, now) {
-            self.changes.alerts.push(transition.into_alert(&self.cluster, None, now));
+        let transition = self.cluster_case.update(judgement, &self.settings, now);
+        if self.cluster_case.reseed(self.watch.stale_seeds(now), now) || transition.is_some() {
             self.changes.cluster_case = Some(self.cluster_case.clone());
         }
+        self.changes.alerts.extend(transition.map(|it| it.into_alert(&self.cluster, None, now)));
     }
 
     /// Marks everything for saving, before a clean exit.
@@ -280,7 +292,10 @@ impl Fleet {
 
     /// Every node, worst first.
     pub fn view(&self, now: Timestamp) -> FleetView {
-        let nodes = self.nodes.values().map(|node| self.describe(node, now));
+        self.view_of(self.nodes.values().map(|node| self.describe(node, now)).collect(), now)
+    }
+
+    fn view_of(&self, nodes: Vec<NodeView>, now: Timestamp) -> FleetView {
         let view = FleetView::new(self.cluster.clone(), nodes, self.cluster_case.findings(), now);
         FleetView { drains: self.prediction().as_deref().map(DrainsView::new), ..view }
     }
@@ -317,9 +332,8 @@ impl Fleet {
         });
         let transition = node.case.update(judgement, &self.settings, now);
         node.note_findings(now);
-        let overdue = node.has_unsaved_readings()
-            && node.saved_at.is_none_or(|at| now.duration_since(at).abs() >= SAVE_EVERY);
-        if transition.is_some() || overdue {
+        if transition.is_some() || node.is_due_to_be_saved(now) {
+            node.case.reseed(self.watch.stale_seeds(now), now);
             self.changes.save_node(node, now);
         }
         self.changes.alerts.extend(transition.map(|it| node.alert(it, &self.cluster, now)));

@@ -1,19 +1,27 @@
 //! Joins the fleet, which only decides, to the journal and the dispatcher, which act.
 
+mod surveyor;
+
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::surveyor::SurveyFailed;
+use self::surveyor::Surveyor;
 use crate::{
     alerts::{
         Dispatcher, HeartbeatStatus, NewSilence, Pulse, ReceiverStatus, Silence, SilenceRefusal,
         Silences, Trial, TrialOutcome, UnknownReceiver,
     },
     config::Config,
-    fleet::{Fleet, view::FleetView},
+    fleet::{
+        Fleet,
+        overview::Survey,
+        view::{FleetView, NodeView},
+    },
     journal::{Journal, Ticket},
     metrics::Counters,
     store::{Batch, Store},
@@ -28,6 +36,7 @@ pub struct Hub {
     fleet: Mutex<Fleet>,
     /// Locked after the fleet, and before the journal.
     dispatcher: Mutex<Dispatcher>,
+    surveyor: Surveyor,
     pulse: Pulse,
     config_error: Mutex<Option<String>>,
     /// Changes on their way to the store.
@@ -107,17 +116,18 @@ impl Hub {
         journal: Arc<Journal>,
         store: Store,
         trust: Arc<Trust>,
-    ) -> Self {
-        Self {
+    ) -> std::io::Result<Self> {
+        Ok(Self {
             fleet: Mutex::new(fleet),
             dispatcher: Mutex::new(dispatcher),
+            surveyor: Surveyor::start()?,
             pulse: Pulse::default(),
             config_error: Mutex::default(),
             journal,
             store,
             counters: Counters::default(),
             trust,
-        }
+        })
     }
 
     /// Changes the fleet, and stores and sends what follows. The ticket stands for those changes.
@@ -206,8 +216,36 @@ impl Hub {
         }
     }
 
-    /// The cluster and the collector.
-    pub fn status(&self) -> Status {
-        Status { fleet: self.read(Fleet::view), collector: self.collector_status() }
+    /// Reads the whole fleet in turns, between which reports have the lock, and works on the result
+    /// away from their threads.
+    pub async fn survey<T, R: Send + 'static>(
+        self: Arc<Self>,
+        mut turn: impl FnMut(&Fleet, Timestamp) -> Option<T> + Send + 'static,
+        work: impl FnOnce(&Self, T) -> R + Send + 'static,
+    ) -> Result<R, SurveyFailed> {
+        let hub = Arc::clone(&self);
+        let survey = move || {
+            loop {
+                let fleet = hub.fleet.lock();
+                let whole = turn(&fleet, Timestamp::now());
+                MutexGuard::unlock_fair(fleet);
+                if let Some(whole) = whole {
+                    return work(&hub, whole);
+                }
+            }
+        };
+        self.surveyor.run(survey).await
+    }
+
+    /// Works on the status of the cluster and the collector, with what `keep` leaves of each node.
+    pub async fn with_status<R: Send + 'static>(
+        self: Arc<Self>,
+        keep: fn(NodeView) -> NodeView,
+        work: impl FnOnce(&Self, Status) -> R + Send + 'static,
+    ) -> Result<R, SurveyFailed> {
+        let mut survey = Survey::<NodeView>::default();
+        let complete =
+            |hub: &Self, fleet| work(hub, Status { fleet, collector: hub.collector_status() });
+        self.survey(move |fleet, now| survey.take_turn(fleet, now, keep), complete).await
     }
 }

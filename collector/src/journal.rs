@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     alerts::Deliveries,
     store::{Batch, Store},
+    text,
 };
 
 /// How long changes that nobody waits for are gathered, and how long a failed store is left alone.
@@ -30,6 +31,7 @@ pub struct Journal {
     urgent: Notify,
     committed: watch::Sender<Ticket>,
     error: Mutex<Option<String>>,
+    unreachable: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -75,7 +77,12 @@ impl Journal {
 
     /// Why the store is failing, if it is.
     pub fn error(&self) -> Option<String> {
-        self.error.lock().clone()
+        self.unreachable.lock().clone().or_else(|| self.error.lock().clone())
+    }
+
+    /// Takes another's word on the store, which is known to be away before a commit is due.
+    pub fn note_reach(&self, error: Option<String>) {
+        *self.unreachable.lock() = error;
     }
 
     /// Commits until `stop`, and then once more.
@@ -105,7 +112,7 @@ impl Journal {
                 true
             }
             Err(error) => {
-                self.fail(format!("{error:#}"));
+                self.fail(text::causes(&error));
                 let mut pending = self.pending.lock();
                 batch.absorb(std::mem::take(&mut pending.batch));
                 batch.shed_excess();

@@ -23,7 +23,7 @@ pub fn render(
     silences: &Silences,
     counters: &Counters,
 ) -> Result<String, std::fmt::Error> {
-    let mut registry = Registry::with_prefix("forenode");
+    let mut registry = registry(true);
     counters.register(&mut registry);
     fleet::register(&mut registry, &status.fleet, |node, finding| {
         let pool = node.map_or(finding.pool(), |node| node.pool.as_deref());
@@ -31,9 +31,25 @@ pub fn render(
     });
     registry.register("silences", "Silences in force", gauge(silences.all().len()));
     collector::register(&mut registry, &status.collector);
+    encode(&registry)
+}
 
+/// Those of a replica that stands by. With the leader's too, every node would count twice.
+pub fn render_standby(sees_database: bool) -> Result<String, std::fmt::Error> {
+    let mut registry = registry(false);
+    registry.register("store_up", "Whether this standby could take over", gauge(sees_database));
+    encode(&registry)
+}
+
+fn registry(leads: bool) -> Registry {
+    let mut registry = Registry::with_prefix("forenode");
+    registry.register("leader", "1 for the collector that judges, 0 for a standby", gauge(leads));
+    registry
+}
+
+fn encode(registry: &Registry) -> Result<String, std::fmt::Error> {
     let mut text = String::new();
-    prometheus_text::encode(&mut text, &registry)?;
+    prometheus_text::encode(&mut text, registry)?;
     Ok(text)
 }
 

@@ -11,6 +11,6 @@ mod testimony;
 pub use self::{
     nodes::{KnownNode, Nodes},
     operation::{Assessment, Operation, OperationState, OperationsView, Source},
-    platform::{Platform, Watcher, follow},
+    platform::{Platform, Shared, Watcher},
     testimony::{About, Sign, Testimony},
 };

@@ -4,6 +4,7 @@ mod file;
 
 use std::{io, sync::Arc, time::Duration};
 
+use parking_lot::Mutex;
 use tokio::{sync::watch, task, time};
 
 pub use self::file::{ConfigFile, Overrides};
@@ -38,37 +39,39 @@ impl Hangups {
 
 /// Follows a config file.
 pub struct Reloader {
-    file: ConfigFile,
+    path: String,
+    file: Arc<Mutex<ConfigFile>>,
     hangups: Hangups,
 }
 
 impl Reloader {
     /// From now on SIGHUP has the file read at once.
     pub fn new(file: ConfigFile) -> io::Result<Self> {
-        Ok(Self { file, hangups: Hangups::listen()? })
+        let path = file.path().display().to_string();
+        Ok(Self { path, file: Arc::new(Mutex::new(file)), hangups: Hangups::listen()? })
+    }
+
+    /// Takes up what has changed while a replica stood by. Returns why that is refused, if it is.
+    pub async fn catch_up(&self, config: &watch::Sender<Config>) -> anyhow::Result<Option<String>> {
+        let verdict = self.read(true).await?;
+        Ok(verdict.and_then(|verdict| verdict.map(|new| config.send_replace(new)).err()))
     }
 
     /// Keeps the hub and `config` current. Ends only with an error.
-    pub async fn run(self, hub: Arc<Hub>, config: watch::Sender<Config>) -> anyhow::Result<()> {
-        let Self { mut file, mut hangups } = self;
-        let path = file.path().display().to_string();
+    pub async fn run(&mut self, hub: &Hub, config: &watch::Sender<Config>) -> anyhow::Result<()> {
         let mut logged = None;
         loop {
-            let is_asked = time::timeout(POLL_EVERY, hangups.next()).await.is_ok();
-            let read = move || (if is_asked { Some(file.reread()) } else { file.poll() }, file);
-            let verdict;
-            (verdict, file) = task::spawn_blocking(read).await?;
-            match verdict {
+            let is_asked = time::timeout(POLL_EVERY, self.hangups.next()).await.is_ok();
+            match self.read(is_asked).await? {
                 None => {}
                 Some(Ok(new)) => {
                     hub.reconfigure(&new);
                     config.send_replace(new);
                     hub.set_config_error(None);
                     logged = None;
-                    tracing::info!("reloaded the config {path}");
+                    tracing::info!("reloaded the config {}", self.path);
                 }
                 Some(Err(error)) => {
-                    let error = printable(&format!("{path}: {error:#}"));
                     hub.set_config_error(Some(error.clone()));
                     if is_asked || logged.as_ref() != Some(&error) {
                         tracing::warn!(
@@ -79,5 +82,13 @@ impl Reloader {
                 }
             }
         }
+    }
+
+    /// The verdict on the file, if it has changed or `is_asked` for.
+    async fn read(&self, is_asked: bool) -> anyhow::Result<Option<Result<Config, String>>> {
+        let file = Arc::clone(&self.file);
+        let read = move || if is_asked { Some(file.lock().reread()) } else { file.lock().poll() };
+        let refusal = |error| printable(&format!("{}: {error:#}", self.path));
+        Ok(task::spawn_blocking(read).await?.map(|verdict| verdict.map_err(refusal)))
     }
 }

@@ -48,6 +48,21 @@ pub fn first_of(names: impl IntoIterator<Item = impl ToString>, most: usize) -> 
     }
 }
 
+/// An error and its causes. The database's driver repeats each cause in the error above it.
+pub fn causes(error: &anyhow::Error) -> String {
+    let mut texts = Vec::new();
+    for cause in error.chain() {
+        // Its full text ends with a line of the server's source code.
+        if let Some(sqlx::Error::Database(refusal)) = cause.downcast_ref() {
+            texts.push(refusal.message().to_owned());
+            break;
+        }
+        texts.push(cause.to_string());
+    }
+    texts.dedup_by(|cause, above| above.ends_with(cause.as_str()));
+    texts.join(": ")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{prelude::*, test_runner::RngSeed};

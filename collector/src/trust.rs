@@ -19,7 +19,6 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{task, time};
-use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use self::{
@@ -34,6 +33,7 @@ pub use self::{
     tls::Tls,
     token::bearer,
 };
+use crate::store::Store;
 
 const READ_FILES_EVERY: Duration = Duration::from_secs(1);
 const SYNC_KEYS_EVERY: Duration = Duration::from_secs(15);
@@ -137,17 +137,22 @@ pub struct Trust {
 }
 
 impl Trust {
-    /// Loads or makes the keys, and reads every file once.
-    pub async fn start(settings: Settings, data_dir: &Path) -> anyhow::Result<Self> {
+    /// Loads or makes the keys, and reads every file once. Replicas keep their keys in `shared`.
+    pub async fn start(
+        settings: Settings,
+        data_dir: &Path,
+        shared: Option<Store>,
+    ) -> anyhow::Result<Self> {
         let needs = Needs {
             authority: matches!(settings.certificate, Some(CertificateSource::Own(_))),
             token: settings.secret.is_some() && settings.access_token_file.is_none(),
         };
         let signs = settings.checks_people() || settings.agent_account.is_some();
-        let vault = match settings.secret {
-            Some(secret) => Vault::Secret(secret),
-            None if needs.authority || signs => Vault::Folder(data_dir.join("trust")),
-            None => Vault::Nowhere,
+        let vault = match (settings.secret, shared) {
+            (Some(secret), _) => Vault::Secret(secret),
+            _ if !needs.authority && !signs => Vault::Nowhere,
+            (None, Some(store)) => Vault::Database(store, data_dir.join("trust")),
+            (None, None) => Vault::Folder(data_dir.join("trust")),
         };
         let keeper = Arc::new(Keeper::open(vault, needs).await?);
         let client_ca = settings.client_ca.map(ClientCa::watch).transpose()?.map(Arc::new);
@@ -161,8 +166,8 @@ impl Trust {
         })
     }
 
-    /// Follows the files and rotates the keys until `stop`.
-    pub async fn run(self: Arc<Self>, stop: CancellationToken) -> anyhow::Result<()> {
+    /// Follows the files and rotates the keys for ever.
+    pub async fn run(self: Arc<Self>) -> anyhow::Result<()> {
         let files = async {
             loop {
                 time::sleep(READ_FILES_EVERY).await;
@@ -179,7 +184,6 @@ impl Trust {
         tokio::select! {
             failure = files => failure,
             never = keys => never,
-            () = stop.cancelled() => Ok(()),
         }
     }
 

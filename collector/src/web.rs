@@ -7,6 +7,7 @@ mod pages;
 use std::{net::SocketAddr, sync::Arc};
 
 use axum::{
+    Router,
     extract::State,
     http::{HeaderValue, StatusCode, header},
     middleware,
@@ -16,11 +17,12 @@ use axum::{
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::api::ApiError;
 pub use self::{
     access::{Access, TOKEN_HEADER},
     api::alerting::{SilenceList, TrialReport},
 };
-use crate::{hub::Hub, metrics, reload::LiveConfig};
+use crate::{fleet::view::NodeView, hub::Hub, metrics, reload::LiveConfig};
 
 /// Pages load nothing from elsewhere and run no inline script, so text from a node cannot either.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
@@ -39,14 +41,8 @@ const ASSETS: [(&str, &str, &str); 4] = [
     ("/assets/icon.svg", "image/svg+xml", include_str!("../assets/icon.svg")),
 ];
 
-/// Serves until `stop`.
-pub async fn serve(
-    listener: TcpListener,
-    hub: Arc<Hub>,
-    access: Access,
-    config: LiveConfig,
-    stop: CancellationToken,
-) -> anyhow::Result<()> {
+/// Everything that a collector serves while it judges.
+pub fn routes(hub: Arc<Hub>, access: Access, config: LiveConfig) -> Router {
     let has_login = matches!(access, Access::Token);
     let mut router = pages::routes()
         .nest("/api", api::routes())
@@ -62,12 +58,21 @@ pub async fn serve(
         router = router.route(path, get(([(header::CONTENT_TYPE, content_type)], body)));
     }
     let same_site = middleware::from_fn_with_state((access, config), access::cross_site::guard);
-    let router = router.layer(same_site).layer(middleware::map_response(harden)).with_state(hub);
+    router.layer(same_site).with_state(hub)
+}
+
+/// Serves until `stop`.
+pub async fn serve(
+    listener: TcpListener,
+    router: Router,
+    stop: CancellationToken,
+) -> anyhow::Result<()> {
+    let router = router.layer(middleware::map_response(harden));
     let service = router.into_make_service_with_connect_info::<SocketAddr>();
     Ok(axum::serve(listener, service).with_graceful_shutdown(stop.cancelled_owned()).await?)
 }
 
-/// The port opens only once the stored state is loaded. A failing store does not fail the probe,
+/// The port answers only once the stored state is loaded. A failing store does not fail the probe,
 /// since a collector that is taken out of service sends no alerts at all.
 async fn probe(State(hub): State<Arc<Hub>>) -> &'static str {
     // A fleet whose lock is stuck makes this time out.
@@ -75,7 +80,15 @@ async fn probe(State(hub): State<Arc<Hub>>) -> &'static str {
 }
 
 async fn scrape(State(hub): State<Arc<Hub>>) -> Response {
-    match metrics::render(&hub.status(), &hub.silences(), &hub.counters) {
+    let render = |hub: &Hub, status| metrics::render(&status, &hub.silences(), &hub.counters);
+    hub.with_status(NodeView::brief, render)
+        .await
+        .map_or_else(|error| pages::failed(&error), exposition)
+}
+
+/// The answer to a scrape.
+pub fn exposition(metrics: Result<String, std::fmt::Error>) -> Response {
+    match metrics {
         Ok(text) => ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
             .into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),

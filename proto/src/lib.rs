@@ -1,5 +1,7 @@
 //! The `forenode.v1` protocol, and the limits that both ends keep to.
 
+mod codec;
+
 /// Messages, client and server generated from `forenode/v1/*.proto`.
 #[allow(missing_docs, clippy::pedantic, clippy::large_enum_variant, reason = "generated code")]
 pub mod v1 {

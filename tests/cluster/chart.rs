@@ -63,7 +63,9 @@ fn a_plain_drain_of_the_collectors_node_is_not_blocked() {
 
 /// With none of the flags that force a drain. The node is uncordoned when the result is dropped.
 pub fn drain(node: &str) -> Fault {
-    let collector = Pod::collector();
+    let collector = Pod::running(&format!(
+        "-n forenode -l app.kubernetes.io/component=collector --field-selector spec.nodeName={node}"
+    ));
     let drained = Fault::run(
         &format!("kubectl drain {node} --ignore-daemonsets --timeout 2m"),
         &format!("kubectl uncordon {node}"),

@@ -2,9 +2,11 @@
 
 #![allow(clippy::unwrap_used, reason = "a helper fails its test as the test itself would")]
 
+mod backup;
 mod bosh;
 mod bosh_health;
 mod browser;
+mod chaos;
 mod cli;
 mod confinement;
 mod delivery;
@@ -31,7 +33,10 @@ mod protocol;
 mod real_disk;
 mod receivers;
 mod reload;
+mod replicas;
+mod reports;
 mod runtime;
 mod silence;
 mod silences;
+mod store;
 mod trust;

@@ -165,6 +165,38 @@ impl Collector {
         http::get(&(self.http_url() + path))
     }
 
+    /// The sum of the series whose name and labels start like this, if it can be scraped.
+    pub fn metric(&self, start: &str) -> Option<f64> {
+        let text = http::send(http::client().get(self.http_url() + "/metrics")).ok()?.body;
+        let values = text.lines().filter(|line| line.starts_with(start));
+        values.filter_map(|line| line.rsplit(' ').next()?.parse().ok()).reduce(|a: f64, b| a + b)
+    }
+
+    /// Whether it judges, if it answers.
+    pub fn leads(&self) -> Option<bool> {
+        self.metric("forenode_leader ").map(|value| value > 0.0)
+    }
+
+    /// Waits until it leads, or until it stands by.
+    #[track_caller]
+    pub fn await_role(&self, leads: bool) {
+        wait::until(
+            if leads { "a leader" } else { "a standby" },
+            || self.leads(),
+            |it| *it == Some(leads),
+        );
+    }
+
+    /// Its `--data-dir`.
+    pub fn data_dir(&self) -> std::path::PathBuf {
+        self.folder.path().join("data")
+    }
+
+    /// The PEM of its own authority.
+    pub fn authority(&self) -> String {
+        fs::read_to_string(self.data_dir().join("trust/ca.crt")).expect("a collector with TLS")
+    }
+
     /// Every node, in the API's order.
     #[track_caller]
     pub fn nodes(&self) -> Vec<Node> {

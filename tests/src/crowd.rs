@@ -5,6 +5,7 @@
 
 mod agents;
 mod kubernetes;
+mod load;
 mod member;
 mod past;
 mod plan;
@@ -17,9 +18,12 @@ use jiff::Timestamp;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
-use self::{agents::Agents, kubernetes::Kubernetes};
+use self::kubernetes::Kubernetes;
 pub use self::{
+    agents::{Agent, Agents, Condition, Record, Way},
+    load::Load,
     member::Member,
+    past::live_through,
     plan::{FEWEST_NODES, Plan},
     trouble::Trouble,
 };
@@ -47,15 +51,16 @@ impl Crowd {
     #[track_caller]
     pub fn start(nodes: usize, seed: u64, config: Config, flags: &[&str]) -> Self {
         let plan = Arc::new(Plan::new(nodes, seed, Timestamp::now()));
-        let (kubernetes, google) = (Kubernetes::start(Arc::clone(&plan)), upgrade_at_google(&plan));
+        let (kubernetes, google) =
+            (Kubernetes::start(Arc::clone(&plan), 2), upgrade_at_google(&plan));
         let kubeconfig = kubernetes.kubeconfig();
         let flags = [&["--kubeconfig", kubeconfig.path().to_str().expect("UTF-8")], flags].concat();
         // These two wait on what no store keeps, so they begin anew when the collector starts.
         let config = config.rule("drains.stalled_for", "5s").rule("operations.read_every", "5s");
         let collector = Collector::with_data(&config, &flags, google.variables().into(), |data| {
-            past::store(&plan, data);
+            past::store(past::play(&plan), data, &flags);
         });
-        let agents = Agents::start(&plan, &collector.grpc_url());
+        let agents = Agents::start(&plan, &Way::to(collector.grpc_url()));
         Self {
             plan,
             _agents: agents,

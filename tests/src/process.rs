@@ -56,6 +56,11 @@ impl Process {
         Self { command_line, child, stdout, stderr }
     }
 
+    /// Its id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// What it has printed so far.
     pub fn stdout(&self) -> String {
         read(&self.stdout)

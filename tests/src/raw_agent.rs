@@ -1,5 +1,7 @@
 //! A gRPC client that sends exactly what a test tells it to.
 
+use std::time::Duration;
+
 use forenode_proto::v1::{
     Event, Hello, ReportRequest, ReportResponse, Snapshot, report_request::Body, report_response,
     report_service_client::ReportServiceClient,
@@ -99,7 +101,24 @@ impl RawAgent {
     #[track_caller]
     pub fn deliver(&mut self, event: Event) {
         let sequence = event.sequence;
+        self.announce(event);
+        self.await_acknowledgement(sequence);
+    }
+
+    /// Sends an event.
+    pub fn announce(&self, event: Event) {
         self.send(Some(Body::Event(event)));
+    }
+
+    /// Whether a reply has come, or the stream has ended. That reply is used up.
+    pub fn has_reply(&mut self) -> bool {
+        let Ok(responses) = &mut self.responses else { return true };
+        block_on(async { timeout(Duration::ZERO, responses.message()).await.is_ok() })
+    }
+
+    /// Waits for the next reply, which must acknowledge this event.
+    #[track_caller]
+    pub fn await_acknowledgement(&mut self, sequence: u64) {
         let reply = self.receive();
         let acknowledged =
             matches!(reply, Ok(report_response::Body::Ack(ack)) if ack.sequence == sequence);

@@ -1,6 +1,7 @@
 //! Loopback servers that play the outside services.
 
 pub mod api_server;
+pub mod cable;
 pub mod director;
 pub mod google;
 pub mod kubelet;

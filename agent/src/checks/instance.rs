@@ -10,8 +10,9 @@ use crate::{
     wire,
 };
 
-const INSTANCE_KEYS: [Key; 5] = [Key::Id, Key::Name, Key::Project, Key::Zone, Key::Preemptible];
-const GKE_KEYS: [Key; 3] = [Key::ClusterName, Key::ClusterLocation, Key::KubeLabels];
+pub(super) const INSTANCE_KEYS: [Key; 5] =
+    [Key::Id, Key::Name, Key::Project, Key::Zone, Key::Preemptible];
+pub(super) const GKE_KEYS: [Key; 3] = [Key::ClusterName, Key::ClusterLocation, Key::KubeLabels];
 
 pub async fn run(node: Arc<Node>) {
     let Some(server) = &node.metadata else { return node.board.post_instance(None) };
@@ -42,7 +43,7 @@ async fn read(server: &MetadataServer, unread: &mut Vec<Key>, found: &mut Option
     }
 }
 
-fn fill(instance: &mut CloudInstance, key: Key, value: &str) {
+pub(super) fn fill(instance: &mut CloudInstance, key: Key, value: &str) {
     let (field, value) = match key {
         Key::Id => (&mut instance.id, value),
         Key::Name => (&mut instance.name, value),

@@ -6,12 +6,12 @@
 mod counters;
 mod cursor;
 mod hung;
-mod interests;
-mod ledger;
+pub(super) mod interests;
+pub(super) mod ledger;
 mod line;
-mod reader;
+pub(super) mod reader;
 mod servers;
-mod source;
+pub(super) mod source;
 mod wildcard;
 mod wordings;
 

@@ -68,7 +68,7 @@ pub async fn run(node: Arc<Node>) {
             }
         };
         node.board.post(reading, period + metadata::LONGEST_GET * 3);
-        tokio::time::sleep(period).await;
+        node.cadence.pause(period).await;
     }
 }
 
@@ -92,7 +92,7 @@ async fn inspect(server: &MetadataServer) -> anyhow::Result<MetadataCheck> {
 }
 
 /// A list that is too long is refused whole: cut short, it would make keys look missing.
-fn parse_names(listing: &str) -> anyhow::Result<Vec<String>> {
+pub(super) fn parse_names(listing: &str) -> anyhow::Result<Vec<String>> {
     let names = listing.lines().map(wire::text).filter(|name| !name.is_empty());
     let mut names: Vec<_> = names.take(limits::LIST_ENTRIES + 1).collect();
     let most = limits::LIST_ENTRIES;
@@ -105,7 +105,7 @@ fn parse_names(listing: &str) -> anyhow::Result<Vec<String>> {
     Ok(names)
 }
 
-fn is_template_path(value: &str) -> bool {
+pub(super) fn is_template_path(value: &str) -> bool {
     let parts: Vec<_> = value.split('/').collect();
     let ([.., "projects", project, "global", "instanceTemplates", name]
     | [.., "projects", project, "regions", _, "instanceTemplates", name]) = parts[..]
@@ -115,7 +115,7 @@ fn is_template_path(value: &str) -> bool {
     !project.is_empty() && !name.is_empty() && !value.contains(char::is_whitespace)
 }
 
-fn is_label_list(value: &str) -> bool {
+pub(super) fn is_label_list(value: &str) -> bool {
     let is_word = |word: &str| {
         word.trim().bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./".contains(&byte))
     };

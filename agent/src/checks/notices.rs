@@ -132,7 +132,7 @@ fn summarise(keys: &[Watched]) -> Option<NoticeCheck> {
     Some(NoticeCheck { sight: Some(sight), active })
 }
 
-fn parse(key: Key, value: &str) -> Result<Option<Kind>, String> {
+pub(super) fn parse(key: Key, value: &str) -> Result<Option<Kind>, String> {
     match (key, value.trim().to_ascii_uppercase().as_str()) {
         (Key::Preempted, "FALSE") | (Key::MaintenanceEvent, "NONE") => Ok(None),
         (Key::Preempted, "TRUE") => Ok(Some(Kind::Preemption)),

@@ -6,14 +6,6 @@ CREATE TABLE nodes (
     body TEXT NOT NULL
 ) STRICT;
 
-CREATE TABLE machines (
-    id TEXT PRIMARY KEY,
-    node TEXT NOT NULL,
-    last_seen INTEGER NOT NULL,
-    body TEXT NOT NULL
-) STRICT;
-CREATE INDEX machines_by_node ON machines (node, last_seen);
-
 -- Batches of readings. Detailed ones are merged into one thinned batch per machine and hour.
 -- `thinned` is 0 until then, 1 for such a batch, and 2 for a machine's last minutes, which stay whole.
 CREATE TABLE history (

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use anyhow::Context;
 use futures_util::future;
 use jiff::{SignedDuration, Timestamp};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Address, Alert, Deliveries, Memo, NewSilence, ReceiverKind, ReceiverStatus, Recollection,
@@ -30,6 +31,7 @@ pub struct Dispatcher {
     own_page: PageUrl,
     client: reqwest::Client,
     journal: Arc<Journal>,
+    stop: CancellationToken,
     /// One that has left the config stays, so that it picks up where it was if it comes back.
     outlets: BTreeMap<Address, Outlet>,
     silences: Silences,
@@ -44,12 +46,13 @@ struct Outlet {
 }
 
 impl Dispatcher {
-    /// Picks up where an earlier run left off. Nothing is sent until it is configured.
+    /// Picks up where an earlier run left off. Nothing is sent until it is configured, or after `stop`.
     pub fn new(
         cluster: Name,
         own_page: PageUrl,
         journal: Arc<Journal>,
         recollection: Recollection,
+        stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         let Recollection { queued, mut memos, silences } = recollection;
         let mut dispatcher = Self {
@@ -57,6 +60,7 @@ impl Dispatcher {
             own_page,
             client: services::client().context("cannot make an HTTP client")?,
             journal,
+            stop,
             outlets: BTreeMap::new(),
             silences: Silences::new(silences),
             unsaved: Deliveries::default(),
@@ -76,8 +80,8 @@ impl Dispatcher {
     }
 
     fn open(&mut self, address: Address, memos: &[Memo], queued: Vec<Alert>) {
-        let line = Line::new(address.clone(), self.client.clone(), Arc::clone(&self.journal));
-        let line = Arc::new(line);
+        let (client, journal) = (self.client.clone(), Arc::clone(&self.journal));
+        let line = Arc::new(Line::new(address.clone(), client, journal, self.stop.clone()));
         let mut audience = Audience::default();
         for memo in memos {
             if let Memo::Told(alert) = memo {

@@ -17,11 +17,15 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
     open: Option<Open>,
+    /// With `begun` and its first findings, it names the next incident. So a collector that takes
+    /// over gives the same id to one that its predecessor sent and could not store.
+    seed: Option<Timestamp>,
+    begun: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Open {
-    opened_at: Timestamp,
+    origin: String,
     transitions: u32,
     told: Vec<Finding>,
 }
@@ -29,7 +33,7 @@ struct Open {
 /// A change that receivers must hear of.
 #[derive(Debug)]
 pub struct Transition {
-    opened_at: Timestamp,
+    origin: String,
     number: u32,
     status: AlertStatus,
     findings: Vec<Finding>,
@@ -60,6 +64,21 @@ pub(super) fn cleared(told: &[Finding], findings: &[Finding]) -> Vec<FindingKey>
     told.iter().map(Finding::key).filter(|key| !current.contains(key)).collect()
 }
 
+fn describe(findings: &[Finding]) -> String {
+    let line = |(key, severity): (FindingKey, _)| {
+        format!("{} {severity} {}\n", key.code, key.subject.unwrap_or_default())
+    };
+    outline(findings).into_iter().map(line).collect()
+}
+
+fn hex(text: &str, bytes: usize) -> String {
+    let hash = digest::digest(&digest::SHA256, text.as_bytes());
+    hash.as_ref()[..bytes].iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
 impl Incident {
     /// Takes the current findings, and returns a transition if they are news.
     pub fn follow(&mut self, findings: Vec<Finding>, now: Timestamp) -> Option<Transition> {
@@ -67,24 +86,38 @@ impl Incident {
         if outline(told) == outline(&findings) {
             return None;
         }
-        let fresh = Open { opened_at: now, transitions: 0, told: Vec::new() };
-        let Open { opened_at, transitions, told } = self.open.take().unwrap_or(fresh);
+        let Open { origin, transitions, told } = self.open.take().unwrap_or_else(|| {
+            self.begun += 1;
+            let seed = self.seed.get_or_insert(now);
+            let origin = hex(&format!("{seed}/{}/{}", self.begun, describe(&findings)), 10);
+            Open { origin, transitions: 0, told: Vec::new() }
+        });
         let (cleared, page) = (cleared(&told, &findings), pages(&told, &findings));
         let number = transitions + 1;
         let resolution = findings.is_empty().then_some(Resolution::Recovered);
         let (status, findings) = if findings.is_empty() {
             (AlertStatus::Resolved, told)
         } else {
-            self.open = Some(Open { opened_at, transitions: number, told: findings.clone() });
+            let (origin, told) = (origin.clone(), findings.clone());
+            self.open = Some(Open { origin, transitions: number, told });
             (AlertStatus::Firing, findings)
         };
-        Some(Transition { opened_at, number, status, findings, cleared, page, resolution })
+        Some(Transition { origin, number, status, findings, cleared, page, resolution })
+    }
+
+    /// Draws a seed if there is none, or none as late as `stale_before`. Returns whether it did.
+    pub fn reseed(&mut self, stale_before: Option<Timestamp>, now: Timestamp) -> bool {
+        let is_due = self.seed.is_none() || self.seed < stale_before;
+        if is_due {
+            self.seed = Some(now);
+        }
+        is_due
     }
 
     /// Its last transition over again, with the findings as they are worded now.
     pub fn restate(&self, findings: Vec<Finding>) -> Option<Transition> {
         self.open.as_ref().map(|open| Transition {
-            opened_at: open.opened_at,
+            origin: open.origin.clone(),
             number: open.transitions,
             status: AlertStatus::Firing,
             findings,
@@ -102,18 +135,15 @@ impl Incident {
 }
 
 impl Transition {
-    /// Addresses it. The ids follow from stored state alone, so a collector that takes over from
-    /// another continues the same incident.
+    /// Addresses it. No id depends on the time of judging, or on which collector judged.
     pub fn into_alert(self, cluster: &Name, node: Option<&NodeName>, at: Timestamp) -> Alert {
-        let origin = format!("{cluster}/{}/{}", node.map_or("", NodeName::as_str), self.opened_at);
-        let hash = digest::digest(&digest::SHA256, origin.as_bytes());
-        let incident = hash.as_ref()[..10].iter().fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        });
+        let name = node.map_or("", NodeName::as_str);
+        let incident = hex(&format!("{cluster}/{name}/{}", self.origin), 10);
+        // Two collectors can make different transitions of one number, which must not pass for repeats.
+        let news = hex(&describe(if self.resolution.is_some() { &[] } else { &self.findings }), 3);
         let severity = self.findings.iter().map(|finding| finding.severity).max();
         Alert {
-            id: format!("{incident}-{}", self.number),
+            id: format!("{incident}-{}-{news}", self.number),
             incident,
             status: self.status,
             cluster: cluster.clone(),

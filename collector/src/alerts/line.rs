@@ -9,6 +9,7 @@ use tokio::{
     sync::{Notify, watch},
     time::{self, Instant},
 };
+use tokio_util::sync::CancellationToken;
 use utoipa::ToSchema;
 
 use super::{Address, ReceiverKind, services::Failure};
@@ -86,6 +87,7 @@ pub(super) struct Line {
     pub(super) journal: Arc<Journal>,
     /// Tells what waits to retry that the receiver has taken something, or has new settings.
     pub(super) mended: Notify,
+    stop: CancellationToken,
     /// `None` while the receiver is out of the config.
     terms: watch::Sender<Option<Arc<Terms>>>,
     record: Mutex<Record>,
@@ -126,9 +128,19 @@ pub(super) fn backoff(failures: u32) -> Duration {
 }
 
 impl Line {
-    pub(super) fn new(address: Address, client: reqwest::Client, journal: Arc<Journal>) -> Self {
+    pub(super) fn new(
+        address: Address,
+        client: reqwest::Client,
+        journal: Arc<Journal>,
+        stop: CancellationToken,
+    ) -> Self {
         let (mended, terms, record) = Default::default();
-        Self { address, client, journal, mended, terms, record }
+        Self { address, client, journal, mended, stop, terms, record }
+    }
+
+    /// Runs a courier's work, for no longer than this collector leads.
+    pub(super) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(work));
     }
 
     pub(super) fn configure(&self, terms: Option<Terms>) {

@@ -1,9 +1,8 @@
 //! `forenode collector`, and the options that `forenode local` shares with it.
 
-use std::{ffi::OsStr, net::SocketAddr, path::PathBuf};
+use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::{Context, ensure};
-use clap::builder::TypedValueParser;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -11,7 +10,9 @@ use super::{
     kubernetes::KubernetesOptions,
     output,
     platforms::PlatformOptions,
+    replica::ReplicaOptions,
     trust::TrustOptions,
+    unquoted::Unquoted,
 };
 use crate::{
     config::{Name, SecretUrl},
@@ -35,6 +36,8 @@ pub(super) struct Options {
     platforms: PlatformOptions,
     #[command(flatten)]
     trust: TrustOptions,
+    #[command(flatten)]
+    replica: ReplicaOptions,
 }
 
 #[derive(clap::Args)]
@@ -49,7 +52,7 @@ pub(super) struct ServingOptions {
     #[arg(long, env = "FORENODE_CLUSTER_NAME", value_name = "NAME")]
     cluster_name: Option<Name>,
     /// Post every alert to this URL. May be repeated, or hold one URL a line
-    #[arg(long, env = "FORENODE_WEBHOOK", value_name = "URL", hide_env_values = true, value_parser = SecretUrlParser)]
+    #[arg(long, env = "FORENODE_WEBHOOK", value_name = "URL", hide_env_values = true, value_parser = Unquoted(secret_urls))]
     webhook: Vec<SecretUrls>,
     /// A YAML file of rules, receivers and retention. Reloaded when it changes, and on SIGHUP
     #[arg(long, env = "FORENODE_CONFIG", value_name = "FILE")]
@@ -65,32 +68,19 @@ pub(super) struct ServingOptions {
 /// A variable cannot be repeated, so one value may hold several.
 type SecretUrls = Vec<SecretUrl>;
 
-/// clap's own parsers repeat a bad value in their error, and this one is a secret.
-#[derive(Clone)]
-struct SecretUrlParser;
-
-impl TypedValueParser for SecretUrlParser {
-    type Value = SecretUrls;
-
-    fn parse_ref(
-        &self,
-        _: &clap::Command,
-        _: Option<&clap::Arg>,
-        value: &OsStr,
-    ) -> Result<SecretUrls, clap::Error> {
-        let text = value.to_string_lossy();
-        let lines = text.trim_start_matches('\u{feff}').lines().filter(|it| !it.trim().is_empty());
-        let urls = match lines.map(str::parse).collect::<Result<SecretUrls, _>>() {
-            Ok(urls) if urls.is_empty() => Err("there is no URL".to_owned()),
-            urls => urls,
-        };
-        urls.map_err(|problem| {
-            clap::Error::raw(
-                clap::error::ErrorKind::InvalidValue,
-                format!("--webhook: {problem}\n"),
-            )
-        })
+fn secret_urls(text: &str) -> Result<SecretUrls, String> {
+    let lines = text.trim_start_matches('\u{feff}').lines().filter(|it| !it.trim().is_empty());
+    match lines.map(str::parse).collect::<Result<SecretUrls, _>>() {
+        Ok(urls) if urls.is_empty() => Err("there is no URL".to_owned()),
+        urls => urls,
     }
+}
+
+/// The data folder of the command called `role`.
+pub(super) fn data_dir(given: Option<PathBuf>, role: &str) -> anyhow::Result<PathBuf> {
+    let default =
+        || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("forenode").join(role));
+    given.or_else(default).context("there is no home folder: give --data-dir")
 }
 
 impl ServingOptions {
@@ -124,16 +114,12 @@ impl ServingOptions {
         let overrides =
             Overrides { cluster_name: self.cluster_name, webhooks: self.webhook.concat() };
         let (config, config_file) = ConfigFile::open(self.config, overrides)?;
-        let default_dir =
-            || Some(dirs::state_dir().or_else(dirs::data_local_dir)?.join("forenode").join(role));
         Ok(Settings {
             cluster: config.cluster_name.clone().unwrap_or_else(Name::default_cluster),
             config,
             config_file,
-            data_dir: self
-                .data_dir
-                .or_else(default_dir)
-                .context("there is no home folder: give --data-dir")?,
+            data_dir: data_dir(self.data_dir, role)?,
+            replica: None,
             grpc,
             http: self.http,
             access,
@@ -145,7 +131,7 @@ impl ServingOptions {
 }
 
 pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
-    let Options { grpc, serving, kubernetes, platforms, trust } = options;
+    let Options { grpc, serving, kubernetes, platforms, trust, replica } = options;
     // A service manager's reload must not end a collector that is starting, or has no file.
     let _hangups = Hangups::listen().map_err(Failure::problem)?;
     let platforms = platforms.watchers()?;
@@ -154,12 +140,16 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
     let trust = trust.settings(grpc, serving.insecure, client).map_err(Failure::usage)?;
     let settings = serving.settings(grpc, "collector", trust).map_err(Failure::usage)?;
     let stop = stop_on_signal()?;
-    let server = start(Settings { kubernetes, platforms, ..settings }).await?;
+    let settings = Settings { kubernetes, platforms, replica: replica.settings(), ..settings };
+    let Some(server) = stop.run_until_cancelled(Box::pin(start(settings))).await.transpose()?
+    else {
+        return Ok(Verdict::Fine);
+    };
     if let Some((file, names)) = server.tls().and_then(trust::Tls::ca_file) {
         let (file, names) = (file.display(), names.join(", "));
         output::print(&format!("Agents' --collector-ca: {file}\nCertificate names: {names}\n"))?;
     }
-    let grpc = server.grpc_address().map_err(Failure::problem)?;
+    let grpc = server.grpc_address();
     let scheme = if server.tls().is_some() { "https" } else { "http" };
     output::print(&format!("Agents report to: {scheme}://{grpc}\n"))?;
     server.run(stop).await.map_err(Failure::problem)?;
@@ -169,7 +159,7 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
 /// Starts a server and says where its page is.
 pub(super) async fn start(settings: Settings) -> Result<Server, Failure> {
     let server = Server::start(settings).await.map_err(Failure::usage)?;
-    let http = server.http_address().map_err(Failure::problem)?;
+    let http = server.http_address();
     output::print(&format!("Status page: http://{http}/\n"))?;
     Ok(server)
 }

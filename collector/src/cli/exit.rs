@@ -38,7 +38,7 @@ pub(super) struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:#}", self.error)
+        formatter.write_str(&crate::text::causes(&self.error))
     }
 }
 

@@ -27,7 +27,7 @@ pub(super) async fn run(Options { serving, mut node }: Options) -> Result<Verdic
     node.state_dir.get_or_insert_with(|| settings.data_dir.join("agent"));
     let stop_agent = collector::stop_on_signal()?;
     let server = collector::start(settings).await?;
-    let address = server.grpc_address().map_err(Failure::problem)?;
+    let address = server.grpc_address();
     let url = format!("http://{address}").parse().map_err(Failure::problem)?;
 
     // The collector outlives the agent, so that it hears the agent announce its stop.

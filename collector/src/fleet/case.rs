@@ -43,6 +43,10 @@ impl Case {
         self.incident.restate(self.findings())
     }
 
+    pub(super) fn reseed(&mut self, stale_before: Option<Timestamp>, now: Timestamp) -> bool {
+        self.incident.reseed(stale_before, now)
+    }
+
     pub(super) fn change_machine(&mut self) {
         self.tracker.change_machine();
     }

@@ -75,6 +75,11 @@ impl Heartbeat {
         self.missed_for >= self.life
     }
 
+    /// The same, but run out once a single renewal is overdue.
+    pub(super) fn after_one_miss(self) -> Self {
+        Self { life: self.life * 3 / 10, ..self }
+    }
+
     /// Whether it is more than halfway there. A kubelet renews after a quarter.
     pub fn is_late(self) -> bool {
         self.missed_for * 2 >= self.life

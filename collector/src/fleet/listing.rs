@@ -88,7 +88,8 @@ impl<'a> Listing<'a> {
             (None, None) => Self::Unlisted,
             (None, Some(object)) => Self::Listed(Listed {
                 object,
-                heartbeat: cluster.heartbeat(&node.name, awake_since, now),
+                heartbeat: (cluster.heartbeat(&node.name, awake_since, now))
+                    .map(|it| if node.is_suspect { it.after_one_miss() } else { it }),
                 lapses: &node.lapses,
                 failures: cluster.failures_on(&node.name, now),
                 pods: cluster.pod_names.on(&node.name),
@@ -179,6 +180,7 @@ impl Fleet {
 
     /// A kubelet has renewed its Lease.
     pub fn renew_lease(&mut self, node: NodeName, life: SignedDuration, now: Timestamp) {
+        self.nodes.get_mut(&node).into_iter().for_each(|node| node.is_suspect = false);
         self.change_cluster(|cluster| cluster.renew_lease(node, life, now));
     }
 

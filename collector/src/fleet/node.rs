@@ -1,6 +1,9 @@
 //! A node: a name, the machine that has it now, and its findings.
 
-use std::collections::VecDeque;
+use std::{
+    collections::VecDeque,
+    hash::{DefaultHasher, Hash, Hasher},
+};
 
 use forenode_proto::limits;
 use jiff::Timestamp;
@@ -21,6 +24,8 @@ use crate::{
 
 /// Enough to recognise anything that a spool can still hold.
 const REMEMBERED_EVENTS: usize = 2 * limits::SPOOLED_EVENTS;
+/// How often a node is saved when none of its findings change.
+const SAVE_EVERY_SECONDS: i64 = 60;
 
 /// A node. This is also the form in which it is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +57,9 @@ pub struct Node {
     former_boot_id: Option<String>,
     #[serde(skip)]
     pub(super) contested_at: Option<Timestamp>,
+    /// The last leader ran here when it was lost, and nothing has been heard from here since.
+    #[serde(skip)]
+    pub(super) is_suspect: bool,
     #[serde(skip)]
     pub(super) session: Option<u64>,
     #[serde(skip)]
@@ -73,6 +81,7 @@ impl Node {
             progress: None,
             former_boot_id: None,
             contested_at: None,
+            is_suspect: false,
             session: None,
             saved_at: None,
         }
@@ -85,7 +94,7 @@ impl Node {
         session: u64,
         now: Timestamp,
     ) -> Option<Machine> {
-        self.session = Some(session);
+        (self.session, self.is_suspect) = (Some(session), false);
         match &mut self.machine {
             Some(machine) if machine.id() == MachineId::of(&identity, &identity.boot_id) => {
                 machine.reconnect(identity, now);
@@ -130,7 +139,7 @@ impl Node {
     }
 
     pub(super) fn presence(&self, watch: &Watch, rules: &AgentRules, now: Timestamp) -> Presence {
-        let connected = self.session.is_some();
+        let (connected, watch) = (self.session.is_some(), &watch.with_brief_grace(self.is_suspect));
         let own = self.machine.as_ref().map(|it| Presence::of(it, connected, watch, rules, now));
         let in_grace = watch.in_grace(rules, now);
         let taken_away = self.machine.as_ref().is_some_and(Machine::was_taken_away);
@@ -191,8 +200,15 @@ impl Node {
         self.life.as_ref().and_then(|life| life.marks.zone.as_deref()).or_else(of_bosh)
     }
 
-    pub(super) fn has_unsaved_readings(&self) -> bool {
+    /// Whether it has readings to save, and its second of the minute has come. The name picks that
+    /// second, so that nodes that connected together do not stay in one commit for ever.
+    pub(super) fn is_due_to_be_saved(&self, now: Timestamp) -> bool {
         let seen_at = self.machine.as_ref().map(|machine| machine.last_seen);
-        seen_at.max(self.life.as_ref().and_then(|life| life.kubelet_heard_at)) > self.saved_at
+        let heard_at = seen_at.max(self.life.as_ref().and_then(|life| life.kubelet_heard_at));
+        let mut hasher = DefaultHasher::new();
+        self.name.as_str().hash(&mut hasher);
+        let phase = hasher.finish().cast_signed() % SAVE_EVERY_SECONDS;
+        let round = |at: Timestamp| (at.as_second() + phase).div_euclid(SAVE_EVERY_SECONDS);
+        heard_at > self.saved_at && self.saved_at.map(round) != Some(round(now))
     }
 }

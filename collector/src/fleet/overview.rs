@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Fleet, Listing, MachineId, Node, Presence,
-    view::{DrainsView, Glance, NodeView, Tally, urgency},
+    view::{DrainsView, FleetView, Glance, NodeView, Tally, urgency},
 };
 use crate::{
     drain::NodeDrain,
@@ -39,11 +39,9 @@ pub struct Overview {
 }
 
 /// Gathers an overview in short turns.
-#[derive(Default)]
-pub struct Survey {
+pub struct Survey<T> {
     last: Option<NodeName>,
-    nodes: Vec<Glance>,
-    gone: Vec<NodeName>,
+    nodes: Vec<T>,
 }
 
 /// All that one node's page takes from the fleet.
@@ -62,27 +60,53 @@ pub struct CloseUp {
     pub cordoned_at: Option<Timestamp>,
 }
 
-impl Survey {
-    /// Looks at the next nodes. Once none is left, it returns the overview, in the order of names.
-    pub fn take_turn(&mut self, fleet: &Fleet, now: Timestamp) -> Option<Overview> {
+impl<T> Default for Survey<T> {
+    fn default() -> Self {
+        Self { last: None, nodes: Vec::new() }
+    }
+}
+
+impl<T> Survey<T> {
+    /// Looks at the next nodes. Once none is left, it returns them all, in the order of names.
+    fn advance(&mut self, fleet: &Fleet, look: impl Fn(&Node) -> T) -> Option<Vec<T>> {
+        self.nodes.reserve_exact(fleet.nodes.len().saturating_sub(self.nodes.len()));
         let from = self.last.clone().map_or(Bound::Unbounded, Bound::Excluded);
         let mut rest = fleet.nodes.range((from, Bound::Unbounded));
         for (name, node) in rest.by_ref().take(NODES_PER_TURN) {
             self.last = Some(name.clone());
-            match fleet.glance(node, now) {
-                Glance { presence: Presence::Gone, name, .. } => self.gone.push(name),
-                glance => self.nodes.push(glance),
-            }
+            self.nodes.push(look(node));
         }
-        rest.next().is_none().then(|| Overview {
+        rest.next().is_none().then(|| std::mem::take(&mut self.nodes))
+    }
+}
+
+impl Survey<Glance> {
+    /// Takes a turn, and after the last returns the overview.
+    pub fn take_turn(&mut self, fleet: &Fleet, now: Timestamp) -> Option<Overview> {
+        let mut nodes = self.advance(fleet, |node| fleet.glance(node, now))?;
+        let gone = nodes.extract_if(.., |it| it.presence == Presence::Gone).map(|it| it.name);
+        Some(Overview {
             at: now,
             findings: fleet.cluster_case.findings(),
-            nodes: std::mem::take(&mut self.nodes),
-            gone: std::mem::take(&mut self.gone),
+            gone: gone.collect(),
+            nodes,
             drains: fleet.prediction().as_deref().map(DrainsView::new),
             staleness: fleet.staleness(now),
             platforms: fleet.operations(now),
         })
+    }
+}
+
+impl Survey<NodeView> {
+    /// Takes a turn, and after the last returns what [`Fleet::view`] does at once.
+    pub fn take_turn(
+        &mut self,
+        fleet: &Fleet,
+        now: Timestamp,
+        keep: fn(NodeView) -> NodeView,
+    ) -> Option<FleetView> {
+        let nodes = self.advance(fleet, |node| keep(fleet.describe(node, now)))?;
+        Some(fleet.view_of(nodes, now))
     }
 }
 
@@ -159,7 +183,7 @@ mod tests {
                 fleet.snapshot(&session, healthy(), now).unwrap();
             }
         }
-        let mut survey = Survey::default();
+        let mut survey = Survey::<Glance>::default();
         assert!((0..2).all(|_| survey.take_turn(&fleet, now).is_none()));
         let (overview, view) =
             (survey.take_turn(&fleet, now).unwrap().worst_first(), fleet.view(now));

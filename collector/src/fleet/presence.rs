@@ -10,6 +10,10 @@ use crate::config::AgentRules;
 /// A gap between ticks this long means that the collector was paused, or that its clock jumped.
 const LONGEST_TICK: SignedDuration = SignedDuration::from_secs(5);
 
+/// An agent tries to connect every 5 s at most, and gives up on a dead leader 15 s after its death.
+const BRIEF_GRACE: SignedDuration = SignedDuration::from_secs(12);
+const SEEDS_KEPT_FOR: SignedDuration = SignedDuration::from_mins(2);
+
 /// However short `silent_after` is, an agent may miss this many snapshots.
 const MISSED_SNAPSHOTS: i32 = 3;
 
@@ -79,12 +83,26 @@ impl Presence {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Watch {
     pub(super) since: Timestamp,
+    pub(super) store_works: bool,
     last_tick: Timestamp,
+    is_brief: bool,
 }
 
 impl Watch {
     pub(super) fn starting(now: Timestamp) -> Self {
-        Self { since: now, last_tick: now }
+        Self { since: now, store_works: true, last_tick: now, is_brief: false }
+    }
+
+    /// The same, with no more grace than a live agent needs to connect.
+    pub(super) fn with_brief_grace(self, is_brief: bool) -> Self {
+        Self { is_brief, ..self }
+    }
+
+    /// Seeds from before this moment are to be replaced now, if any are. A predecessor may have
+    /// named incidents by them that it could not store, and by now those have been raised again.
+    pub(super) fn stale_seeds(&self, now: Timestamp) -> Option<Timestamp> {
+        let is_due = self.store_works && now.duration_since(self.since) >= SEEDS_KEPT_FOR;
+        is_due.then_some(self.since)
     }
 
     pub(super) fn tick(&mut self, now: Timestamp) {
@@ -95,7 +113,8 @@ impl Watch {
     }
 
     pub(super) fn in_grace(&self, rules: &AgentRules, now: Timestamp) -> bool {
-        now.duration_since(self.since) < *rules.startup_grace
+        let listened_for = now.duration_since(self.since);
+        listened_for < *rules.startup_grace && !(self.is_brief && listened_for >= BRIEF_GRACE)
     }
 
     /// Whether the machine has not been heard since the break.

@@ -140,12 +140,11 @@ fn drain_outcome(node: &Node, listing: &Listing<'_>) -> Option<Outcome> {
 impl FleetView {
     pub(super) fn new(
         cluster: Name,
-        nodes: impl Iterator<Item = NodeView>,
+        mut nodes: Vec<NodeView>,
         findings: Vec<Finding>,
         at: Timestamp,
     ) -> Self {
-        let (gone, mut nodes): (Vec<_>, Vec<_>) =
-            nodes.partition(|node| node.presence == Presence::Gone);
+        let gone: Vec<_> = nodes.extract_if(.., |node| node.presence == Presence::Gone).collect();
         nodes.sort_by_cached_key(|node| urgency(node.health, &node.findings));
         let gone = gone.into_iter().map(|node| GoneNode {
             last_seen: node.machine.map(|machine| machine.last_seen),
@@ -175,6 +174,15 @@ impl FleetView {
 }
 
 impl NodeView {
+    /// Without its machine and its readings, which are most of its size.
+    #[must_use]
+    pub fn brief(mut self) -> Self {
+        for check in self.checks.iter_mut().filter(|it| it.state != CheckState::Unknown) {
+            check.reason = None;
+        }
+        Self { machine: None, gauges: Vec::new(), ..self }
+    }
+
     pub(super) fn new(
         cluster: &Name,
         node: &Node,

@@ -1,6 +1,6 @@
 //! Shows findings in `kubectl describe node`, as one condition and as Events.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
@@ -17,7 +17,7 @@ use super::{ConditionStatus, describe, feeds::report};
 use crate::{
     finding::{Code, Finding, FindingKey, Severity},
     fleet::{
-        Feed, Fleet,
+        Feed,
         view::{Health, NodeView},
     },
     hub::Hub,
@@ -61,11 +61,13 @@ impl Verdict {
     }
 }
 
-pub(super) async fn run(hub: &Hub, client: &Client) {
+pub(super) async fn run(hub: &Arc<Hub>, client: &Client) {
     let mut published = HashMap::<NodeName, Published>::new();
     loop {
         time::sleep(ROUND_EVERY).await;
-        let fleet = hub.read(Fleet::view);
+        let Ok(fleet) = Arc::clone(hub).with_status(NodeView::brief, |_, it| it.fleet).await else {
+            continue;
+        };
         let listed =
             fleet.nodes.iter().filter_map(|it| Some((&it.name, &it.kubernetes.as_ref()?.uid)));
         let uids: HashMap<_, _> = listed.collect();

@@ -4,6 +4,8 @@ mod api;
 mod director;
 mod environment;
 mod events;
+#[cfg(any(test, fuzzing))]
+pub mod fuzzing;
 mod judge;
 mod login;
 mod options;

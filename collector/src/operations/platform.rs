@@ -3,8 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use jiff::Timestamp;
-use tokio::time;
-use tokio_util::sync::CancellationToken;
+use tokio::{sync::Mutex, time};
 
 use super::{Assessment, Nodes, Testimony, bosh, gke};
 use crate::{config::OperationRules, finding::Check, hub::Hub, reload::LiveConfig};
@@ -74,15 +73,24 @@ impl Watcher {
     }
 }
 
-/// Keeps the fleet's view of one platform current until `stop`.
-pub async fn follow(
-    mut watcher: Watcher,
-    mut config: LiveConfig,
-    hub: Arc<Hub>,
-    stop: CancellationToken,
-) -> anyhow::Result<()> {
-    let platform = watcher.platform();
-    let forever = async {
+/// A watcher that outlasts each term of a replica, with its logins.
+#[derive(Clone)]
+pub struct Shared(Platform, Arc<Mutex<Watcher>>);
+
+impl Shared {
+    /// Takes it over.
+    pub fn new(watcher: Watcher) -> Self {
+        Self(watcher.platform(), Arc::new(Mutex::new(watcher)))
+    }
+
+    /// Which platform it reads.
+    pub fn platform(&self) -> Platform {
+        self.0
+    }
+
+    /// Keeps the fleet's view of it current. Never ends.
+    pub async fn follow(self, mut config: LiveConfig, hub: Arc<Hub>) -> anyhow::Result<()> {
+        let (platform, mut watcher) = (self.0, self.1.lock().await);
         let mut was_read = None;
         loop {
             let rules = config.borrow().rules.operations.clone();
@@ -98,7 +106,5 @@ pub async fn follow(
             let new_rules = config.wait_for(|config| config.rules.operations != rules);
             let _ = time::timeout(rules.read_every.unsigned_abs(), new_rules).await;
         }
-    };
-    stop.run_until_cancelled(forever).await;
-    Ok(())
+    }
 }

@@ -429,3 +429,4 @@ fn kubelets_that_die_together_page_once_and_not_within_their_time_to_restart() {
 }
 
 mod drains;
+mod takeover;

@@ -18,12 +18,26 @@ pub struct Batch {
     pub(super) nodes: BTreeMap<NodeName, Option<Node>>,
     pub(super) cluster_case: Option<Case>,
     pub(super) departures: DepartureChanges,
-    pub(super) history: Vec<(MachineId, History)>,
+    pub(super) history: Vec<Readings>,
     pub(super) events: Vec<RecordedEvent>,
     /// New alerts, in order.
     pub alerts: Vec<Arc<Alert>>,
     /// What receivers know, and have yet to be told.
     pub deliveries: Deliveries,
+}
+
+/// One row of history. It is encoded at once, since it may have to wait for a store that is failing.
+#[derive(Debug)]
+pub(super) struct Readings {
+    pub(super) machine: MachineId,
+    pub(super) last_at: i64,
+    pub(super) encoded: Vec<u8>,
+}
+
+impl Readings {
+    pub(super) fn new(machine: MachineId, history: &History) -> Option<Self> {
+        Some(Self { machine, last_at: history.last_second()?, encoded: history.encode() })
+    }
 }
 
 impl Batch {
@@ -32,6 +46,7 @@ impl Batch {
         let Changes { nodes, cluster_case, departures, history, events, alerts } = changes;
         let (alerts, deliveries) =
             (alerts.into_iter().map(Arc::new).collect(), Deliveries::default());
+        let history = history.into_iter().filter_map(|(id, it)| Readings::new(id, &it)).collect();
         Self { nodes, cluster_case, departures, history, events, alerts, deliveries }
     }
 

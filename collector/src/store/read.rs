@@ -2,46 +2,56 @@
 
 use anyhow::Context;
 use jiff::Timestamp;
-use serde::de::DeserializeOwned;
-use sqlx::{query_as, query_scalar};
+use sqlx::{Row, query};
 
-use super::{CLUSTER_ROW, Store};
+use super::{CLUSTER_ROW, Store, link::parse_all};
 use crate::{
     alerts::Alert,
     fleet::{MachineId, Saved},
     history::History,
     report::Event,
+    text::printable,
 };
 
-pub(super) fn parse_all<T: DeserializeOwned>(bodies: &[String]) -> anyhow::Result<Vec<T>> {
-    Ok(bodies.iter().map(|body| serde_json::from_str(body)).collect::<Result<_, _>>()?)
-}
+/// So that a large fleet is never in memory twice, as text and as nodes.
+const NODES_AT_ONCE: i64 = 250;
 
 impl Store {
     /// The state to rebuild the fleet from.
     pub async fn saved_fleet(&self, now: Timestamp) -> anyhow::Result<Saved> {
-        let rows: Vec<(String, String)> =
-            query_as("SELECT name, body FROM nodes").fetch_all(&self.readers).await?;
-        let mut saved = Saved { departures: self.open_departures(now).await?, ..Saved::default() };
-        for (name, body) in rows {
-            let context = || format!("the stored state of {name:?} is damaged");
-            if name == CLUSTER_ROW {
-                saved.cluster_case = serde_json::from_str(&body).with_context(context)?;
-            } else {
-                saved.nodes.push(serde_json::from_str(&body).with_context(context)?);
+        let own = query("SELECT body FROM nodes WHERE name = $1").bind(CLUSTER_ROW);
+        let own = parse_all(&self.fetch(own).await?);
+        let mut saved = Saved {
+            cluster_case: own
+                .context("the cluster's stored state is damaged")?
+                .pop()
+                .unwrap_or_default(),
+            departures: self.open_departures(now).await?,
+            nodes: Vec::new(),
+        };
+        let mut last = CLUSTER_ROW.to_owned();
+        loop {
+            let sql = "SELECT name, body FROM nodes WHERE name > $1 ORDER BY name LIMIT $2";
+            let rows = self.fetch(query(sql).bind(&last).bind(NODES_AT_ONCE)).await?;
+            if rows.is_empty() {
+                return Ok(saved);
+            }
+            for row in rows {
+                last = row.try_get(0)?;
+                let node = serde_json::from_str(row.try_get(1)?);
+                saved
+                    .nodes
+                    .push(node.with_context(|| format!("the stored state of {last} is damaged"))?);
             }
         }
-        Ok(saved)
     }
 
     /// A machine's readings from about `start` on.
     pub async fn history(&self, machine: &MachineId, start: Timestamp) -> anyhow::Result<History> {
         let sql = "SELECT readings FROM history WHERE machine = $1 AND last_at >= $2";
-        let select = query_scalar(sql).bind(machine.as_str()).bind(start.as_second());
-        let chunks: Vec<Vec<u8>> = select.fetch_all(&self.readers).await?;
         let mut history = History::default();
-        for chunk in chunks {
-            history.merge(&History::decode(&chunk)?);
+        for row in self.fetch(query(sql).bind(machine.as_str()).bind(start.as_second())).await? {
+            history.merge(&History::decode(row.try_get(0)?)?);
         }
         Ok(history)
     }
@@ -50,14 +60,17 @@ impl Store {
     pub async fn events(&self, node: &str, most: u32) -> anyhow::Result<Vec<Event>> {
         let sql = "SELECT body FROM events WHERE node = $1
                    ORDER BY received_at DESC, sequence DESC LIMIT $2";
-        let select = query_scalar(sql).bind(node).bind(i64::from(most));
-        parse_all(&select.fetch_all(&self.readers).await?)
+        parse_all(&self.fetch(query(sql).bind(key(node)).bind(i64::from(most))).await?)
     }
 
     /// A node's latest alerts, newest first.
     pub async fn alerts(&self, node: &str, most: u32) -> anyhow::Result<Vec<Alert>> {
         let sql = "SELECT body FROM alerts WHERE node = $1 ORDER BY position DESC LIMIT $2";
-        let select = query_scalar(sql).bind(node).bind(i64::from(most));
-        parse_all(&select.fetch_all(&self.readers).await?)
+        parse_all(&self.fetch(query(sql).bind(key(node)).bind(i64::from(most))).await?)
     }
+}
+
+/// What a reader asks for, without the NUL that PostgreSQL would take for an error.
+pub(super) fn key(asked: &str) -> String {
+    printable(asked)
 }

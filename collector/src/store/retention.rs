@@ -1,9 +1,9 @@
 //! Thins and deletes the past, in short transactions, so that alerts never queue behind it for long.
 
 use jiff::{SignedDuration, Timestamp};
-use sqlx::{query, query_scalar};
+use sqlx::{Row, query};
 
-use super::{Store, write::save_history};
+use super::{Engine, Store, batch::Readings, link::Query, write::save_history};
 use crate::{config::Retention, departures::LAST_MINUTES, fleet::MachineId, history::History};
 
 const THINNED_STEP: SignedDuration = SignedDuration::from_mins(5);
@@ -40,46 +40,52 @@ impl Store {
                 "DELETE FROM alerts WHERE id IN (SELECT id FROM alerts WHERE at < $1 LIMIT $2)",
                 retention.events,
             ),
-            (
-                "DELETE FROM machines WHERE id IN
-                 (SELECT id FROM machines WHERE last_seen < $1 LIMIT $2)",
-                retention.events,
-            ),
         ];
         for (sql, period) in deletions {
             let delete =
                 || query(sql).bind((now - *period).as_second()).bind(i64::from(ROWS_AT_ONCE));
-            while delete().execute(&self.writer).await?.rows_affected() == u64::from(ROWS_AT_ONCE) {
-            }
+            while self.change(delete()).await? == u64::from(ROWS_AT_ONCE) {}
         }
-        query("PRAGMA incremental_vacuum(5000)").fetch_all(&self.writer).await?;
+        if let Engine::Sqlite { .. } = self.engine {
+            self.change(query("PRAGMA incremental_vacuum(5000)")).await?;
+        }
         Ok(())
+    }
+
+    async fn change(&self, statement: Query<'_>) -> sqlx::Result<u64> {
+        let mut db = self.begin().await?;
+        let rows = db.run(statement).await?;
+        db.commit().await?;
+        Ok(rows)
     }
 
     async fn thin_history(&self, before: i64) -> anyhow::Result<()> {
         let sql = "SELECT DISTINCT machine FROM history WHERE thinned = 0 AND last_at < $1";
-        let machines: Vec<String> = query_scalar(sql).bind(before).fetch_all(&self.readers).await?;
-        for machine in machines {
-            let mut transaction = self.writer.begin().await?;
-            // Each machine's last minutes stay whole, whether or not its departure is known yet.
-            let newest = query_scalar("SELECT max(last_at) FROM history WHERE machine = $1");
-            let newest: i64 = newest.bind(&machine).fetch_one(&mut *transaction).await?;
-            let sql = "DELETE FROM history WHERE machine = $1 AND thinned = 0 AND last_at < $2
-                       RETURNING readings";
-            let take =
-                query_scalar(sql).bind(&machine).bind(before.min(newest - LAST_MINUTES.as_secs()));
-            let chunks: Vec<Vec<u8>> = take.fetch_all(&mut *transaction).await?;
-            if newest < before {
-                let sql = "UPDATE history SET thinned = 2 WHERE machine = $1 AND thinned = 0";
-                query(sql).bind(&machine).execute(&mut *transaction).await?;
-            }
-            let mut thinned = History::default();
-            for chunk in chunks {
-                thinned.merge(&History::decode(&chunk)?.thinned(THINNED_STEP));
-            }
-            save_history(&mut transaction, &MachineId::from(machine), &thinned, true).await?;
-            transaction.commit().await?;
+        for row in self.fetch(query(sql).bind(before)).await? {
+            self.thin_machine(MachineId::from(row.try_get::<String, _>(0)?), before).await?;
         }
         Ok(())
+    }
+
+    async fn thin_machine(&self, machine: MachineId, before: i64) -> anyhow::Result<()> {
+        let mut db = self.begin().await?;
+        // Each machine's last minutes stay whole, whether or not its departure is known yet.
+        let sql = "SELECT last_at FROM history WHERE machine = $1 ORDER BY last_at DESC LIMIT 1";
+        let newest = db.fetch(query(sql).bind(machine.as_str())).await?;
+        let Some(newest) = newest.first() else { return Ok(()) };
+        let newest: i64 = newest.try_get(0)?;
+        let sql = "DELETE FROM history WHERE machine = $1 AND thinned = 0 AND last_at < $2
+                   RETURNING readings";
+        let until = before.min(newest - LAST_MINUTES.as_secs());
+        let mut thinned = History::default();
+        for row in db.fetch(query(sql).bind(machine.as_str()).bind(until)).await? {
+            thinned.merge(&History::decode(row.try_get(0)?)?.thinned(THINNED_STEP));
+        }
+        if newest < before {
+            let sql = "UPDATE history SET thinned = 2 WHERE machine = $1 AND thinned = 0";
+            db.run(query(sql).bind(machine.as_str())).await?;
+        }
+        save_history(&mut db, Readings::new(machine, &thinned).as_slice(), true).await?;
+        Ok(db.commit().await?)
     }
 }

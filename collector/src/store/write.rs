@@ -1,114 +1,78 @@
 //! Commits a batch.
 
-use sqlx::{SqliteConnection, query};
+use sqlx::query;
 
-use super::{Batch, CLUSTER_ROW, Store, deliveries, departures};
-use crate::{
-    alerts::Alert,
-    fleet::{MachineId, Node, RecordedEvent, view::MachineView},
-    history::History,
-    report::NodeName,
-};
+use super::{Batch, CLUSTER_ROW, Store, batch::Readings, deliveries, departures, link::Link};
+use crate::report::NodeName;
+
+const SAVE_NODES: (&str, usize) = (
+    "INSERT INTO nodes (name, body) VALUES {} ON CONFLICT (name) DO UPDATE SET body = excluded.body",
+    2,
+);
 
 impl Store {
-    /// Writes all of `batch` or none of it.
+    /// Writes all of `batch` or none of it. Writing it again does no harm.
     pub async fn commit(&self, batch: &Batch) -> anyhow::Result<()> {
-        let mut transaction = self.writer.begin().await?;
-        let db = &mut *transaction;
-        for (name, node) in &batch.nodes {
-            if let Some(node) = node {
-                save_node(db, node).await?;
-            } else {
-                query("DELETE FROM nodes WHERE name = $1")
-                    .bind(name.as_str())
-                    .execute(&mut *db)
-                    .await?;
-            }
-        }
-        if let Some(case) = &batch.cluster_case {
-            save_row(db, CLUSTER_ROW, serde_json::to_string(case)?).await?;
-        }
+        let mut db = self.begin().await?;
+        save_nodes(&mut db, batch).await?;
         for (id, departure) in &batch.departures {
-            departures::save(db, id, departure.as_ref()).await?;
+            departures::save(&mut db, id, departure.as_ref()).await?;
         }
-        for (machine, history) in &batch.history {
-            save_history(db, machine, history, false).await?;
-        }
-        for event in &batch.events {
-            save_event(db, event).await?;
-        }
-        for alert in &batch.alerts {
-            save_alert(db, alert).await?;
-        }
-        deliveries::save(db, &batch.deliveries).await?;
-        Ok(transaction.commit().await?)
+        save_history(&mut db, &batch.history, false).await?;
+        save_events(&mut db, batch).await?;
+        let sql = "INSERT INTO alerts (id, node, at, body) VALUES {} ON CONFLICT DO NOTHING";
+        db.for_all((sql, 4), &batch.alerts, |query, alert| {
+            let query = query.bind(&alert.id).bind(alert.node.as_ref().map(NodeName::as_str));
+            Ok(query.bind(alert.at.as_second()).bind(serde_json::to_string(alert)?))
+        })
+        .await?;
+        deliveries::save(&mut db, &batch.deliveries).await?;
+        self.pass_fence(&mut db).await?;
+        Ok(db.commit().await?)
     }
 }
 
-async fn save_row(db: &mut SqliteConnection, name: &str, body: String) -> anyhow::Result<()> {
-    let sql = "INSERT INTO nodes (name, body) VALUES ($1, $2)
-               ON CONFLICT (name) DO UPDATE SET body = excluded.body";
-    query(sql).bind(name).bind(body).execute(db).await?;
-    Ok(())
-}
-
-async fn save_node(db: &mut SqliteConnection, node: &Node) -> anyhow::Result<()> {
-    save_row(db, node.name.as_str(), serde_json::to_string(node)?).await?;
-    let Some(machine) = node.machine.as_ref().map(MachineView::new) else { return Ok(()) };
-    query(
-        "INSERT INTO machines (id, node, last_seen, body) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (id) DO UPDATE
-         SET node = excluded.node, last_seen = excluded.last_seen, body = excluded.body",
-    )
-    .bind(machine.id.as_str())
-    .bind(node.name.as_str())
-    .bind(machine.last_seen.as_second())
-    .bind(serde_json::to_string(&machine)?)
-    .execute(db)
+async fn save_nodes(db: &mut Link, batch: &Batch) -> anyhow::Result<()> {
+    let mut kept = Vec::new();
+    for (name, node) in &batch.nodes {
+        kept.extend(node);
+        if node.is_none() {
+            db.run(query("DELETE FROM nodes WHERE name = $1").bind(name.as_str())).await?;
+        }
+    }
+    db.for_all(SAVE_NODES, &kept, |query, node| {
+        Ok(query.bind(node.name.as_str()).bind(serde_json::to_string(node)?))
+    })
     .await?;
-    Ok(())
+    db.for_all(SAVE_NODES, batch.cluster_case.as_slice(), |query, case| {
+        Ok(query.bind(CLUSTER_ROW).bind(serde_json::to_string(case)?))
+    })
+    .await
 }
 
 pub(super) async fn save_history(
-    db: &mut SqliteConnection,
-    machine: &MachineId,
-    history: &History,
+    db: &mut Link,
+    history: &[Readings],
     thinned: bool,
 ) -> anyhow::Result<()> {
-    let Some(last_at) = history.last_second() else { return Ok(()) };
-    query("INSERT INTO history (machine, thinned, last_at, readings) VALUES ($1, $2, $3, $4)")
-        .bind(machine.as_str())
-        .bind(i64::from(thinned))
-        .bind(last_at)
-        .bind(history.encode())
-        .execute(db)
-        .await?;
-    Ok(())
+    let sql = "INSERT INTO history (machine, thinned, last_at, readings) VALUES {}";
+    db.for_all((sql, 4), history, |query, Readings { machine, last_at, encoded }| {
+        Ok(query.bind(machine.as_str()).bind(i64::from(thinned)).bind(last_at).bind(encoded))
+    })
+    .await
 }
 
-async fn save_event(db: &mut SqliteConnection, recorded: &RecordedEvent) -> anyhow::Result<()> {
-    query(
-        "INSERT INTO events (node, spool, sequence, machine, received_at, body)
-         VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-    )
-    .bind(recorded.node.as_str())
-    .bind(recorded.event.id.spool.cast_signed())
-    .bind(recorded.event.id.sequence.cast_signed())
-    .bind(recorded.machine.as_str())
-    .bind(recorded.received_at.as_second())
-    .bind(serde_json::to_string(&recorded.event)?)
-    .execute(db)
-    .await?;
-    Ok(())
-}
-
-async fn save_alert(db: &mut SqliteConnection, alert: &Alert) -> anyhow::Result<()> {
-    query("INSERT INTO alerts (id, node, at, body) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING")
-        .bind(&alert.id)
-        .bind(alert.node.as_ref().map(NodeName::as_str))
-        .bind(alert.at.as_second())
-        .bind(serde_json::to_string(alert)?)
-        .execute(db)
-        .await?;
-    Ok(())
+async fn save_events(db: &mut Link, batch: &Batch) -> anyhow::Result<()> {
+    let sql = "INSERT INTO events (node, spool, sequence, machine, received_at, body)
+               VALUES {} ON CONFLICT DO NOTHING";
+    db.for_all((sql, 6), &batch.events, |query, recorded| {
+        Ok(query
+            .bind(recorded.node.as_str())
+            .bind(recorded.event.id.spool.cast_signed())
+            .bind(recorded.event.id.sequence.cast_signed())
+            .bind(recorded.machine.as_str())
+            .bind(recorded.received_at.as_second())
+            .bind(serde_json::to_string(&recorded.event)?))
+    })
+    .await
 }

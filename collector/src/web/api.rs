@@ -43,7 +43,7 @@ pub(super) fn routes() -> Router<Arc<Hub>> {
 
 /// The body of every answer with a 4xx or 5xx status.
 #[derive(Serialize, ToSchema)]
-pub(super) struct ApiError {
+pub(crate) struct ApiError {
     #[serde(skip)]
     status: StatusCode,
     /// The cause, for a person to read.
@@ -51,14 +51,17 @@ pub(super) struct ApiError {
 }
 
 impl ApiError {
-    pub(super) fn new(status: StatusCode, error: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, error: impl Into<String>) -> Self {
         Self { status, error: error.into() }
     }
 }
 
 impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot read the store: {error:#}"))
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            crate::text::causes(&error.context("cannot read the store")),
+        )
     }
 }
 

@@ -76,16 +76,9 @@ async fn survey(
     hub: Arc<Hub>,
     page: impl FnOnce(&Hub, &Overview) -> Response + Send + 'static,
 ) -> Response {
-    let work = tokio::task::spawn_blocking(move || {
-        let mut survey = Survey::default();
-        loop {
-            if let Some(overview) = hub.read(|fleet, now| survey.take_turn(fleet, now)) {
-                return page(&hub, &overview.worst_first());
-            }
-            // Lets a waiting report have the lock before the next turn takes it.
-            std::thread::yield_now();
-        }
-    });
+    let mut survey = Survey::<crate::fleet::view::Glance>::default();
+    let page = |hub: &Hub, overview: Overview| page(hub, &overview.worst_first());
+    let work = hub.survey(move |fleet, now| survey.take_turn(fleet, now), page);
     work.await.unwrap_or_else(|error| failed(&error))
 }
 
@@ -93,6 +86,6 @@ pub(super) fn render(status: StatusCode, page: &impl Template) -> Response {
     page.render().map_or_else(|error| failed(&error), |html| (status, Html(html)).into_response())
 }
 
-fn failed(error: &impl ToString) -> Response {
+pub(super) fn failed(error: &impl ToString) -> Response {
     (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response()
 }

@@ -52,6 +52,12 @@ persistence:
   size: 10Gi
   existingClaim: ""
 
+# PostgreSQL in place of a volume, so that the collector outlives its node: see docs/availability.md.
+database:
+  # A Secret of yours, whose key is postgres://USER:PASSWORD@HOST/DATABASE?sslmode=verify-full.
+  existingSecret: ""
+  key: url
+
 tls:
   # A kubernetes.io/tls Secret for NAME.NAMESPACE.svc, in place of the collector's own certificate.
   existingSecret: ""
@@ -109,6 +115,8 @@ agent:
   extraEnv: []
 
 collector:
+  # The default is 1, or 2 with a database.
+  replicas: null
   # The kubelet evicts no critical pod, so the collector can report on its own node's full disk.
   priorityClassName: system-cluster-critical
   nodeSelector: {}

@@ -1,71 +1,83 @@
-//! The crowd's agents: a real report stream for each member.
+//! The load generator: simulated agents that speak the real protocol, each on a connection of its own.
 
-use std::time::Duration;
+mod agent;
 
-use forenode_proto::v1::{
-    ReportRequest, report_request::Body, report_service_client::ReportServiceClient,
-};
-use jiff::{SignedDuration, Timestamp};
-use tokio::{
-    runtime::{Builder, Runtime},
-    sync::mpsc,
-    time::{self, MissedTickBehavior},
-};
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::transport::{Channel, Endpoint};
+use std::{io::Write, sync::Arc, time::Duration};
 
-use super::{Member, Plan, member::has_come};
+use tempfile::NamedTempFile;
+use tokio::runtime::{Builder, Runtime};
+use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
-/// As the real agent's default.
-const INTERVAL: Duration = Duration::from_secs(5);
-/// The most that the collector takes. Sharing keeps 5,000 agents within 1,024 descriptors.
-const STREAMS_PER_CONNECTION: usize = 16;
-/// The agents start one after another, so that their reports do not come in waves.
-const START_APART: Duration = Duration::from_millis(1);
+use self::agent::Habits;
+pub use self::agent::{Agent, Condition, Record};
+use super::Plan;
+
+/// How the agents reach their collector. The default times are the real agent's.
+#[derive(Clone)]
+pub struct Way {
+    /// Each attempt picks one, as a Service does.
+    pub urls: Vec<String>,
+    /// The PEM of the authority, for TLS.
+    pub authority: Option<String>,
+    /// Between snapshots.
+    pub interval: Duration,
+    /// The longest wait before another attempt to connect.
+    pub longest_delay: Duration,
+}
+
+impl Way {
+    /// In plain text.
+    pub fn to(url: String) -> Self {
+        let (interval, longest_delay) = (Duration::from_secs(5), Duration::from_secs(5));
+        Self { urls: vec![url], authority: None, interval, longest_delay }
+    }
+
+    fn endpoint(&self, url: &str) -> Endpoint {
+        let endpoint = Endpoint::from_shared(url.to_owned()).expect("a URL");
+        let endpoint = endpoint.http2_keep_alive_interval(Duration::from_secs(10));
+        let endpoint = endpoint.keep_alive_timeout(Duration::from_secs(5));
+        let Some(authority) = &self.authority else { return endpoint };
+        let tls = ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority));
+        endpoint.tls_config(tls).expect("usable PEM")
+    }
+}
 
 /// They report until this is dropped.
-pub(super) struct Agents {
+pub struct Agents {
+    /// One for each member of the plan.
+    pub all: Vec<Arc<Agent>>,
     _runtime: Runtime,
 }
 
 impl Agents {
-    pub fn start(plan: &Plan, collector_url: &str) -> Self {
+    /// The file for a collector's `--agent-tokens`.
+    pub fn tokens(plan: &Plan) -> NamedTempFile {
+        let mut file = NamedTempFile::new().expect("a file");
+        let line = |it: &super::Member| format!("{} {}\n", it.name, agent::token(it));
+        let lines: String = plan.members.iter().map(line).collect();
+        file.write_all(lines.as_bytes()).expect("a written file");
+        file
+    }
+
+    /// They start over one interval, so that their reports do not come in waves.
+    pub fn start(plan: &Plan, way: &Way) -> Self {
+        rlimit::increase_nofile_limit(u64::MAX).expect("a limit on open files");
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.expect("a runtime");
-        let endpoint = Endpoint::from_shared(collector_url.to_owned()).expect("a URL");
-        let _entered = runtime.enter();
-        let mut delay = Duration::ZERO;
-        for members in plan.members.chunks(STREAMS_PER_CONNECTION) {
-            let channel = endpoint.connect_lazy();
-            for member in members {
-                delay += START_APART;
-                runtime.spawn(keep_reporting(member.clone(), channel.clone(), delay));
-            }
+        let all: Vec<_> = plan.members.iter().map(|it| Arc::new(Agent::new(it.clone()))).collect();
+        let apart = way.interval / u32::try_from(all.len()).expect("a possible size");
+        for (agent, turn) in all.iter().zip(0..) {
+            // Its own, since shared TLS settings would let one agent resume another's session.
+            let endpoints = way.urls.iter().map(|url| way.endpoint(url)).collect();
+            let Way { interval, longest_delay, .. } = *way;
+            let habits = Habits { endpoints, interval, longest_delay, phase: apart * turn };
+            runtime.spawn(Arc::clone(agent).keep_reporting(habits));
         }
-        Self { _runtime: runtime }
+        Self { all, _runtime: runtime }
     }
-}
 
-async fn keep_reporting(member: Member, channel: Channel, delay: Duration) {
-    let until_boot = member.booted_at.duration_since(Timestamp::now());
-    time::sleep(until_boot.max(SignedDuration::ZERO).unsigned_abs() + delay).await;
-    while !has_come(member.silent_from, Timestamp::now()) {
-        report(&member, channel.clone()).await;
-        time::sleep(INTERVAL).await;
-    }
-}
-
-/// One stream, until either side ends it.
-async fn report(member: &Member, channel: Channel) -> Option<()> {
-    let (requests, outbound) = mpsc::channel(1);
-    let send = |body| requests.send(ReportRequest { body: Some(body) });
-    send(Body::Hello(member.hello(INTERVAL.try_into().ok()?))).await.ok()?;
-    let mut client = ReportServiceClient::new(channel);
-    let _replies = client.report(ReceiverStream::new(outbound)).await.ok()?;
-    let mut ticks = time::interval(INTERVAL);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        ticks.tick().await;
-        send(Body::Snapshot(member.snapshot(Timestamp::now())?)).await.ok()?;
+    /// Adds up something of each one's record.
+    pub fn sum(&self, figure: impl Fn(Record) -> u64) -> u64 {
+        self.all.iter().map(|agent| figure(agent.record())).sum()
     }
 }

@@ -21,7 +21,7 @@ use crate::{objects, stand_in::api_server::ApiServer};
 
 /// The workload whose budget lets no pod go.
 pub(super) const BLOCKER: &str = "payments/ledger";
-/// Each node has a pod of each.
+/// Each node has a pod of each, and of numbered ones after them.
 const APPS: [&str; 2] = ["search", "storefront"];
 const NODES_PER_TEAM: usize = 50;
 const RENEW_LEASE_EVERY_SECONDS: usize = 10;
@@ -33,8 +33,8 @@ pub(super) struct Kubernetes {
 }
 
 impl Kubernetes {
-    pub fn start(plan: Arc<Plan>) -> Self {
-        let server = Arc::new(ApiServer::with_page_size(workloads(&plan), 500));
+    pub fn start(plan: Arc<Plan>, pods_per_node: usize) -> Self {
+        let server = Arc::new(ApiServer::with_page_size(workloads(&plan, pods_per_node), 500));
         let mut standings = vec![Standing::Absent; plan.members.len()];
         let (stop, stopped) = mpsc::channel();
         let kept = Arc::clone(&server);
@@ -115,14 +115,16 @@ pub(super) fn pod_uid(member: &Member, app: usize) -> String {
     uuid(member.seed ^ (app as u64 + 1))
 }
 
-fn workloads(plan: &Plan) -> Vec<Value> {
-    let held = plan.with(Trouble::HeldDrain);
-    let others: Vec<_> = plan.lasting().filter(|member| member.number != held.number).collect();
+fn workloads(plan: &Plan, pods_per_node: usize) -> Vec<Value> {
+    let held = plan.find(Trouble::HeldDrain);
+    let is_other = |member: &&Member| held.is_none_or(|held| held.number != member.number);
+    let others: Vec<_> = plan.lasting().filter(is_other).collect();
     let mut all = Vec::new();
     for (team, homes) in others.chunks(NODES_PER_TEAM).enumerate() {
         let namespace = format!("team-{}", team + 1);
         all.push(active_namespace(&namespace));
-        for (number, app) in APPS.into_iter().enumerate() {
+        for number in 0..pods_per_node {
+            let app = &APPS.get(number).map_or(format!("service-{number}"), ToString::to_string);
             let name = format!("{namespace}/{app}");
             let owners = objects::deployment(&name, homes.len(), &objects::pod_spec(app));
             all.extend(homes.iter().map(|home| {
@@ -134,6 +136,7 @@ fn workloads(plan: &Plan) -> Vec<Value> {
             all.extend(owners);
         }
     }
+    let Some(held) = held else { return all };
     let owners = objects::deployment(BLOCKER, 2, &objects::pod_spec("ledger"));
     all.extend([held, others[0]].map(|home| objects::pod(&owners[1], home.number, &home.name)));
     all.extend([active_namespace("payments"), objects::budget(BLOCKER, "minAvailable", 2, 2)]);

@@ -83,7 +83,8 @@ impl Member {
         uuid(self.seed)
     }
 
-    pub(super) fn hello(&self, interval: SignedDuration) -> Hello {
+    /// What its agent opens a stream with.
+    pub fn hello(&self, interval: SignedDuration) -> Hello {
         Hello {
             platform: Platform::Gke.into(),
             boot_id: self.boot_id(),
@@ -95,7 +96,7 @@ impl Member {
     }
 
     /// `None` while its agent does not run.
-    pub(super) fn snapshot(&self, at: Timestamp) -> Option<Snapshot> {
+    pub fn snapshot(&self, at: Timestamp) -> Option<Snapshot> {
         if at < self.booted_at || has_come(self.silent_from, at) {
             return None;
         }

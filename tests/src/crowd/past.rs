@@ -4,7 +4,7 @@
 use std::{collections::BTreeMap, path::Path};
 
 use forenode::{
-    config::RuleSettings,
+    config::{Retention, RuleSettings},
     fleet::{Changes, Feed, Fleet, Saved, Session},
     history::History,
     kubernetes::{NodeObject, Selector},
@@ -15,7 +15,11 @@ use forenode_proto::v1::{Event, event::Kind};
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Member, Plan, kubernetes, member::Standing};
-use crate::{collector::CLUSTER, synthetic, wait::block_on};
+use crate::{
+    collector::CLUSTER,
+    postgres, synthetic,
+    wait::{DEADLINE, block_on},
+};
 
 const MINUTES: i32 = 120;
 const STEP: SignedDuration = SignedDuration::from_mins(1);
@@ -23,24 +27,69 @@ const STEP: SignedDuration = SignedDuration::from_mins(1);
 const TICK: SignedDuration = SignedDuration::from_secs(5);
 /// In a larger crowd the others begin with no past, which keeps the start short.
 const MOST_MEMBERS: usize = 250;
+/// A trend has three tiers: so many readings, so many seconds apart, fill each.
+const TO_FILL_TRENDS: [(i64, i64); 3] = [(27, 900), (64, 60), (42, 5)];
 
-/// Writes the past to a collector's data folder.
-pub(super) fn store(plan: &Plan, folder: &Path) {
-    let mut changes = play(plan);
-    // One row for each machine, in place of one for each minute.
-    let mut merged = BTreeMap::<_, History>::new();
-    for (machine, history) in changes.history {
-        merged.entry(machine).or_default().merge(&history);
-    }
-    changes.history = merged.into_iter().collect();
+/// Writes changes where a collector with this data folder and these flags will find them.
+pub(super) fn store(changes: Changes, folder: &Path, flags: &[&str]) {
+    let url = flags.iter().skip_while(|flag| **flag != "--database-url").nth(1);
     block_on(async {
-        let store = Store::open(folder).await.expect("a new store");
+        let store = match url {
+            Some(url) => postgres::lead(url).await,
+            None => Store::open(folder).await.expect("a new store"),
+        };
         store.commit(&Batch::new(changes)).await.expect("room for the past");
+        if url.is_some() {
+            let term = store.lease(DEADLINE).await.expect("a lease").term;
+            store.release(&term, DEADLINE).await.expect("a free lease");
+        }
         store.close().await;
     });
 }
 
-fn play(plan: &Plan) -> Changes {
+/// The state of a healthy crowd after hours, when its trends hold all that they ever will.
+pub(super) fn age(plan: &Plan) -> Changes {
+    let steps = TO_FILL_TRENDS.map(|(count, apart)| (0..count).map(move |_| apart));
+    let steps: Vec<_> = steps.into_iter().flatten().map(SignedDuration::from_secs).collect();
+    let mut now = steps.iter().fold(plan.now, |now, step| now - *step);
+    let mut fleet = new_fleet(now);
+    let mut actors: Vec<_> = plan.members.iter().map(Actor::new).collect();
+    for step in steps {
+        now += step;
+        for actor in &mut actors {
+            actor.report(&mut fleet, now);
+        }
+        fleet.take_changes();
+    }
+    fleet.save_all(now);
+    fleet.take_changes()
+}
+
+/// Plays `days` of a healthy crowd's reports into `store`, and prunes it as a collector does.
+pub async fn live_through(nodes: usize, days: i32, store: &Store) {
+    let plan = Plan::healthy(nodes, 1, Timestamp::now());
+    let (mut now, mut fleet) = (plan.now, new_fleet(plan.now));
+    let mut actors: Vec<_> = plan.members.iter().map(Actor::new).collect();
+    for _ in 0..days * 24 {
+        let end = now + SignedDuration::from_hours(1);
+        while now < end {
+            now += TICK;
+            for actor in &mut actors {
+                actor.report(&mut fleet, now);
+            }
+        }
+        store.commit(&Batch::new(fleet.take_changes())).await.expect("room for an hour");
+        store.prune(&Retention::default(), now).await.expect("a store that works");
+    }
+}
+
+fn new_fleet(now: Timestamp) -> Fleet {
+    let cluster = CLUSTER.parse().expect("a cluster's name");
+    Fleet::new(cluster, RuleSettings::default(), Saved::default(), now)
+}
+
+/// The last two hours of a crowd, with its troubles.
+pub(super) fn play(plan: &Plan) -> Changes {
     let mut members: Vec<_> = plan.members.iter().collect();
     members.sort_by_key(|member| {
         let is_shared = member.trouble.is_some_and(|(it, _)| it == super::Trouble::HungMount);
@@ -51,8 +100,7 @@ fn play(plan: &Plan) -> Changes {
     actors.sort_by_key(|actor| actor.member.number);
 
     let mut now = plan.now - STEP * MINUTES;
-    let cluster = CLUSTER.parse().expect("a cluster's name");
-    let mut fleet = Fleet::new(cluster, RuleSettings::default(), Saved::default(), now);
+    let mut fleet = new_fleet(now);
     fleet.follow_cluster(now);
     for feed in [Feed::Api, Feed::Nodes, Feed::Leases, Feed::Pods] {
         fleet.feed_state(feed, Ok(()), now);
@@ -68,7 +116,14 @@ fn play(plan: &Plan) -> Changes {
         }
     }
     fleet.save_all(now);
-    fleet.take_changes()
+    let mut changes = fleet.take_changes();
+    // One row for each machine, in place of one for each minute.
+    let mut merged = BTreeMap::<_, History>::new();
+    for (machine, history) in changes.history {
+        merged.entry(machine).or_default().merge(&history);
+    }
+    changes.history = merged.into_iter().collect();
+    changes
 }
 
 /// A member, and what the fleet has been told of it.
@@ -96,6 +151,10 @@ impl<'a> Actor<'a> {
                 Standing::Ready | Standing::Cordoned => fleet.apply_node(node, now),
             }
         }
+        self.report(fleet, now);
+    }
+
+    fn report(&mut self, fleet: &mut Fleet, now: Timestamp) {
         let Some(snapshot) = self.member.snapshot(now) else {
             self.session.take().inspect(|session| fleet.close(session));
             return;

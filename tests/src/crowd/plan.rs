@@ -68,14 +68,19 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The same `nodes` and `seed` give the same names and troubles.
-    pub fn new(nodes: usize, seed: u64, now: Timestamp) -> Self {
-        assert!(nodes >= FEWEST_NODES, "a crowd has {FEWEST_NODES} nodes or more");
+    /// One in which nothing happens.
+    pub fn healthy(nodes: usize, seed: u64, now: Timestamp) -> Self {
         let mut rng = Rng::with_seed(seed);
         let turns = POOLS.into_iter().flat_map(|(pool, tenths)| std::iter::repeat_n(pool, tenths));
         let member = |(number, pool)| Member::new(pool, number, &mut rng, now);
         let members = turns.cycle().take(nodes).enumerate().map(member).collect();
-        let mut plan = Self { now, members, rng };
+        Self { now, members, rng }
+    }
+
+    /// The same `nodes` and `seed` give the same names and troubles.
+    pub fn new(nodes: usize, seed: u64, now: Timestamp) -> Self {
+        assert!(nodes >= FEWEST_NODES, "a crowd has {FEWEST_NODES} nodes or more");
+        let mut plan = Self::healthy(nodes, seed, now);
         for (trouble, pool, minutes) in TROUBLES {
             let from = plan.ago(minutes);
             let member = plan.pick(pool);
@@ -99,8 +104,11 @@ impl Plan {
     /// A lasting node with this trouble.
     #[track_caller]
     pub fn with(&self, trouble: Trouble) -> &Member {
-        let has_it = |member: &&Member| member.trouble.is_some_and(|(its, _)| its == trouble);
-        self.lasting().find(has_it).expect("a node with that trouble")
+        self.find(trouble).expect("a node with that trouble")
+    }
+
+    pub(super) fn find(&self, trouble: Trouble) -> Option<&Member> {
+        self.lasting().find(|member| member.trouble.is_some_and(|(its, _)| its == trouble))
     }
 
     fn ago(&self, minutes: i64) -> Timestamp {

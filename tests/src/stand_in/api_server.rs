@@ -164,13 +164,13 @@ async fn answer(
         let version = object["apiVersion"].as_str().expect("a typed object");
         uri.path().contains(&format!("/{version}/"))
     };
-    let mut rest = shelf.objects().filter(is_asked_for).skip(start).cloned();
-    let mut items: Vec<_> = rest.by_ref().take(size).collect();
+    let mut rest = shelf.objects().enumerate().skip(start).filter(|(_, it)| is_asked_for(it));
+    let mut items: Vec<_> = rest.by_ref().take(size).map(|(_, it)| it.clone()).collect();
     // Only the list has a type.
     for item in items.iter_mut().filter_map(Value::as_object_mut) {
         item.retain(|key, _| key != "kind" && key != "apiVersion");
     }
-    let next = rest.next().map(|_| (start + size).to_string());
+    let next = rest.next().map(|(place, _)| place.to_string());
     let metadata = json!({"continue": next, "resourceVersion": shelf.version().to_string()});
     Json(json!({"metadata": metadata, "items": items})).into_response()
 }

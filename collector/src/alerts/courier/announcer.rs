@@ -42,7 +42,7 @@ impl Announcer {
     pub(super) fn start(line: Arc<Line>, memos: &[Memo]) -> Arc<Self> {
         let state = State { threads: Threads::recall(memos), gate: Gate::new(Ticket::default()) };
         let announcer = Arc::new(Self { line, state: Mutex::new(state), news: Notify::new() });
-        tokio::spawn(Arc::clone(&announcer).work());
+        announcer.line.spawn(Arc::clone(&announcer).work());
         announcer
     }
 

@@ -46,7 +46,7 @@ impl Mirror {
                 mirror.take(alert);
             }
         }
-        tokio::spawn(Arc::clone(&mirror).work());
+        mirror.line.spawn(Arc::clone(&mirror).work());
         mirror
     }
 

@@ -79,7 +79,7 @@ impl Outbox {
             Entry::Occupied(mut lane) => lane.get_mut().push_back(parcel),
             Entry::Vacant(lane) => {
                 lane.insert(VecDeque::from([parcel.clone()]));
-                tokio::spawn(Arc::clone(self).work_lane(parcel));
+                self.line.spawn(Arc::clone(self).work_lane(parcel));
             }
         }
     }

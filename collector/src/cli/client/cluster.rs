@@ -48,7 +48,7 @@ pub(super) struct InCluster {
 
 enum Way {
     Proxy,
-    PortForward,
+    PortForward(Box<Pod>),
 }
 
 /// The API server has refused a request, which therefore has not reached the collector.
@@ -107,10 +107,15 @@ impl InCluster {
 
     /// A change must arrive once, so a probe finds the way for it.
     pub(super) async fn change(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
-        let (way, _) = self.race(&Call::new(Method::GET, "/healthz", &HeaderMap::new())).await?;
-        let forward = || within(CHANGE_TIMEOUT, self.by_port_forward(call));
+        let headers = HeaderMap::new();
+        let probe = Call::new(Method::GET, "/healthz", &headers);
+        let (way, _) = self.race(&probe).await?;
+        let forward = async || {
+            let (pod, _) = in_time(self.by_any_pod(&probe)).await?;
+            within(CHANGE_TIMEOUT, self.by_port_forward(&pod, call)).await
+        };
         match way {
-            Way::PortForward => forward().await,
+            Way::PortForward(pod) => within(CHANGE_TIMEOUT, self.by_port_forward(&pod, call)).await,
             Way::Proxy => match within(CHANGE_TIMEOUT, self.by_proxy(call)).await {
                 // A role may allow only `get` on the proxy.
                 Err(proxy) if proxy.is::<Forbidden>() => {
@@ -125,7 +130,8 @@ impl InCluster {
     /// kubelet. Either can hang, so both start at once and the first to reach the collector wins.
     async fn race(&self, call: &Call<'_>) -> anyhow::Result<(Way, Answer)> {
         let proxy = pin!(in_time(self.by_proxy(call)).map_ok(|answer| (Way::Proxy, answer)));
-        let forward = pin!(in_time(self.by_port_forward(call)).map_ok(|it| (Way::PortForward, it)));
+        let forward = in_time(self.by_any_pod(call));
+        let forward = pin!(forward.map_ok(|(pod, it)| (Way::PortForward(Box::new(pod)), it)));
         match future::select(proxy, forward).await {
             Either::Left((Ok(winner), _)) | Either::Right((Ok(winner), _)) => Ok(winner),
             Either::Left((Err(proxy), forward)) => forward.await.map_err(|it| neither(&proxy, &it)),
@@ -151,17 +157,24 @@ impl InCluster {
         }
     }
 
-    async fn by_port_forward(&self, call: &Call<'_>) -> anyhow::Result<Answer> {
-        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
+    /// A pod on a lost node stays Running, so all are asked and the first to answer wins.
+    async fn by_any_pod(&self, call: &Call<'_>) -> anyhow::Result<(Pod, Answer)> {
         anyhow::ensure!(!self.pods.selects_all(), "the Service selects no pods");
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
         let params = ListParams::default().labels_from(&self.pods);
         let all = pods.list(&params).await.map_err(api_error)?;
-        // A pod on a lost node stays Running long after its successor has started.
         let pod = all.iter().max_by_key(|pod| (trouble(pod).is_none(), pod.creation_timestamp()));
         let pod = pod.context("the collector has no pod")?;
         if let Some(trouble) = trouble(pod) {
             bail!("the collector's pod {} is not running: {}", pod.name_any(), clean(&trouble));
         }
+        let ask = async |pod: &Pod| Ok((pod.clone(), self.by_port_forward(pod, call).await?));
+        let running = all.iter().filter(|pod| trouble(pod).is_none());
+        future::select_ok(running.map(|pod| Box::pin(ask(pod)))).await.map(|(first, _)| first)
+    }
+
+    async fn by_port_forward(&self, pod: &Pod, call: &Call<'_>) -> anyhow::Result<Answer> {
+        let pods = Api::<Pod>::namespaced(self.client.clone(), &self.namespace);
         let port = self.port_of(pod).context("its pod lacks the Service's port")?;
 
         let mut forwarder = pods.portforward(&pod.name_any(), &[port]).await.map_err(api_error)?;

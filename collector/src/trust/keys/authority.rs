@@ -5,11 +5,15 @@ use std::time::SystemTime;
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256, SignatureAlgorithm,
 };
 use serde::{Deserialize, Serialize};
 
 use super::rotation::{BACKDATE, LEAF_LIFE, Term};
+
+/// The library's default is P-384, whose handshakes cost several times as much, and after a restart
+/// every agent makes one at once.
+static ALGORITHM: &SignatureAlgorithm = &PKCS_ECDSA_P256_SHA256;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::trust) struct Authority {
@@ -27,7 +31,7 @@ impl Authority {
         let mut params = params(&[], &format!("Forenode CA {now:.0}"), now, term.expires_at)?;
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         Ok(Self { term, certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
@@ -47,7 +51,7 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(ALGORITHM)?;
         Ok([params.signed_by(&key, &self.issuer()?)?.pem(), key.serialize_pem()])
     }
 

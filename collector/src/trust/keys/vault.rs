@@ -1,6 +1,7 @@
 //! Where the keys are stored, and where agents read the authorities.
 
 use std::{
+    collections::BTreeMap,
     fmt::{self, Debug},
     fs::{self, OpenOptions},
     io::{self, Write},
@@ -17,7 +18,10 @@ use serde::{Serialize, de::DeserializeOwned};
 use tokio::task;
 
 use super::{ENTRY_NAMES, Entries};
-use crate::trust::{SecretSettings, api_error, is_refusal};
+use crate::{
+    store::{Store, is_outage},
+    trust::{SecretSettings, api_error, is_refusal},
+};
 
 const BUNDLE: &str = "ca.crt";
 const ATTEMPTS: usize = 4;
@@ -26,6 +30,8 @@ pub(in crate::trust) enum Vault {
     /// Nothing that is signed has to outlive the process.
     Nowhere,
     Folder(PathBuf),
+    /// The folder gets only `ca.crt`.
+    Database(Store, PathBuf),
     Secret(SecretSettings),
 }
 
@@ -50,6 +56,7 @@ impl fmt::Display for Vault {
         match self {
             Self::Nowhere => formatter.write_str("memory"),
             Self::Folder(folder) => write!(formatter, "{}", folder.display()),
+            Self::Database(..) => formatter.write_str("the database"),
             Self::Secret(SecretSettings { secret, .. }) => {
                 write!(formatter, "the Secret {}/{}", secret.namespace, secret.name)
             }
@@ -66,7 +73,7 @@ impl Vault {
 
     pub(super) fn ca_file(&self) -> Option<PathBuf> {
         match self {
-            Self::Folder(folder) => Some(folder.join(BUNDLE)),
+            Self::Folder(folder) | Self::Database(_, folder) => Some(folder.join(BUNDLE)),
             Self::Nowhere | Self::Secret(_) => None,
         }
     }
@@ -87,6 +94,9 @@ impl Vault {
                 on_disk(folder, write).await?;
                 Ok(outcome)
             }
+            Self::Database(store, _) => modify_shared(store, change).await.map_err(|error| {
+                if is_outage(&error) { Fault::Outage(error) } else { Fault::Lasting(error) }
+            }),
             Self::Secret(SecretSettings { secret, .. }) => {
                 let secrets = Api::namespaced(secret.client.clone(), &secret.namespace);
                 let change = |secret: &mut Secret| {
@@ -105,7 +115,7 @@ impl Vault {
     /// Makes sure that agents find `bundle`.
     pub(super) async fn publish(&self, bundle: &str) -> Result<(), Fault> {
         match self {
-            Self::Folder(folder) => {
+            Self::Folder(folder) | Self::Database(_, folder) => {
                 let bundle = bundle.to_owned();
                 let write = move |folder: &Path| write(folder, BUNDLE, bundle.as_bytes(), 0o644);
                 Ok(on_disk(folder, write).await?)
@@ -147,6 +157,26 @@ async fn modify<K: Clone + Debug + PartialEq + Serialize + DeserializeOwned, T>(
         }
     }
     Err(Fault::Outage(anyhow::anyhow!("something else keeps changing {name}")))
+}
+
+async fn modify_shared<T>(
+    store: &Store,
+    change: impl Fn(&mut Entries) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    for _ in 0..ATTEMPTS {
+        let stored = store.keys().await?;
+        // The parser's own error could quote a key.
+        let texts: BTreeMap<String, String> =
+            serde_json::from_str(&stored).ok().context("the table `keys` is damaged")?;
+        let mut entries = texts.into_iter().map(|(name, it)| (name, it.into_bytes())).collect();
+        let outcome = change(&mut entries)?;
+        let texts = entries.iter().map(|(name, it)| (name, String::from_utf8_lossy(it)));
+        let changed = serde_json::to_string(&texts.collect::<BTreeMap<_, _>>())?;
+        if changed == stored || store.replace_keys(&stored, &changed).await? {
+            return Ok(outcome);
+        }
+    }
+    anyhow::bail!("another replica keeps changing them")
 }
 
 async fn on_disk<T: Send + 'static>(

@@ -9,6 +9,7 @@ use axum::{
         rejection::{PathRejection, QueryRejection},
     },
     http::StatusCode,
+    response::{IntoResponse, Response},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -58,8 +59,9 @@ fn no_node(name: &str) -> ApiError {
 #[utoipa::path(get, path = "/api/v1/nodes", tag = "nodes", responses(
     (status = 200, description = "The cluster and the collector", body = Status),
 ))]
-async fn nodes(State(hub): State<Arc<Hub>>) -> Json<Status> {
-    Json(hub.status())
+async fn nodes(State(hub): State<Arc<Hub>>) -> Response {
+    let answer = hub.with_status(|node| node, |_, status| Json(status).into_response());
+    answer.await.unwrap_or_else(|error| crate::web::pages::failed(&error))
 }
 
 /// Get one node

@@ -165,7 +165,7 @@ pub(super) async fn page(
     // Its findings matter most, and need no store.
     let (mut past, store_error) = match Past::of(&hub, &close_up, start, now).await {
         Ok(past) => (past, None),
-        Err(error) => (Past::default(), Some(format!("{error:#}"))),
+        Err(error) => (Past::default(), Some(crate::text::causes(&error))),
     };
     past.catch_up(&close_up);
     let series = past.history.series_since(start);

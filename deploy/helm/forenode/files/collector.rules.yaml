@@ -82,7 +82,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Forenode cannot write to its store.
-          description: Alerts still go out, but a restart would lose recent changes. Run `forenode status` for the error.
+          description: Alerts still go out, but a restart would lose recent changes. Run `forenode status` for the error. If that shows none, a standby cannot take over, and its log says why.
 
       - alert: ForenodeTrustProblem
         expr: max by (job, namespace) (forenode_trust_problems{job="forenode"}) > 0

@@ -103,3 +103,7 @@ annotations:
 {{- define "forenode.readsKubelet" -}}
 {{- if not (and (has "runtime" .Values.agent.skipChecks) (has "certificates" .Values.agent.skipChecks)) }}yes{{ end -}}
 {{- end -}}
+
+{{- define "forenode.databaseSecret" -}}
+{{- dig "database" "existingSecret" "" .Values.AsMap -}}
+{{- end }}

@@ -1,12 +1,14 @@
-//! Measures how soon a fault reaches the webhook and what a prediction and a page cost, with default
-//! settings.
+//! Measures how soon a fault reaches the webhook and what the collector, a prediction and a page
+//! cost, with default settings.
 
+mod collector;
+mod disk;
 mod kubelet;
 mod pages;
 mod preemption;
 mod preflight;
 
-use std::{process::ExitCode, thread, time::Duration};
+use std::{fmt, process::ExitCode, thread, time::Duration};
 
 use clap::Parser;
 use forenode_tests::api::Severity;
@@ -19,31 +21,41 @@ const FROZEN_TARGET: Duration = Duration::from_secs(10);
 /// Measures Forenode against its targets. Exits 1 if one is missed.
 #[derive(Parser)]
 struct Arguments {
-    /// 300 notices, 30 frozen kubelets and 5,000 nodes, in place of 30, 6 and a few hundred.
+    /// 300 notices, 30 frozen kubelets and thousands of nodes, in place of 30, 6 and a few hundred.
     #[arg(long)]
     full: bool,
     /// Run only these cases.
     #[arg(long)]
     only: Option<Cases>,
+    /// Load the collector only in these ways, such as `5000`, `5000+30` with 30 pods a node, or `5000+postgres`.
+    #[arg(long, value_delimiter = ',')]
+    sizes: Vec<collector::Size>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Cases {
     Alerts,
+    Collector,
+    Disk,
     Pages,
     Preflight,
 }
 
 fn main() -> ExitCode {
-    let Arguments { full, only } = Arguments::parse();
+    let Arguments { full, only, sizes } = Arguments::parse();
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     let cores = thread::available_parallelism().map_or(0, usize::from);
     println!("{profile} build, {cores} cores, default settings");
     let met = match only {
         Some(Cases::Alerts) => alerts(full),
+        Some(Cases::Collector) => collector::run(full, sizes),
+        Some(Cases::Disk) => disk::run(full),
         Some(Cases::Pages) => pages::run(full),
         Some(Cases::Preflight) => preflight::run(full),
-        None => alerts(full) & pages::run(full) & preflight::run(full),
+        None => {
+            let costs = collector::run(full, sizes) & disk::run(full);
+            costs & alerts(full) & pages::run(full) & preflight::run(full)
+        }
     };
     if met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -62,13 +74,32 @@ fn alerts(full: bool) -> bool {
     met
 }
 
-fn report_latency(name: &str, mut samples: Vec<Duration>, judged: usize, target: Duration) -> bool {
-    samples.sort();
-    // The nearest rank, so that a percentile is always a sample.
-    let percentile = |percent: usize| samples[(samples.len() * percent).div_ceil(100) - 1];
-    let [p50, p99, max] = [50, 99, 100].map(percentile);
-    let figures = format!("n={} p50={p50:.1?} p99={p99:.1?} max={max:.1?}", samples.len());
-    report(name, &figures, &format!("p{judged} <= {target:?}"), percentile(judged) <= target)
+/// Times, in order.
+struct Spread(Vec<Duration>);
+
+impl Spread {
+    fn of(mut samples: Vec<Duration>) -> Self {
+        samples.sort();
+        Self(samples)
+    }
+
+    /// The nearest rank, so that a percentile is always a sample.
+    fn percentile(&self, percent: usize) -> Duration {
+        self.0[(self.0.len() * percent).div_ceil(100) - 1]
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [p50, p99, max] = [50, 99, 100].map(|percent| self.percentile(percent));
+        write!(formatter, "n={} p50={p50:.1?} p99={p99:.1?} max={max:.1?}", self.0.len())
+    }
+}
+
+fn report_latency(name: &str, samples: Vec<Duration>, judged: usize, target: Duration) -> bool {
+    let spread = Spread::of(samples);
+    let is_met = spread.percentile(judged) <= target;
+    report(name, &spread.to_string(), &format!("p{judged} <= {target:?}"), is_met)
 }
 
 fn report_quiet(name: &str, trials: &[Trial], hiccup: Hiccup, too_loud: Severity) -> bool {

@@ -4,13 +4,12 @@ mod cluster;
 
 use std::{
     collections::BTreeSet,
-    fs,
     io::{self, BufWriter, Read, Seek},
     process::Stdio,
     time::{Duration, Instant},
 };
 
-use forenode_tests::binaries::forenode;
+use forenode_tests::{binaries::forenode, usage::Usage};
 use serde_json::Value;
 
 use crate::report;
@@ -69,7 +68,7 @@ fn measure(nodes: usize) -> (Cost, bool) {
     stdout.read_exact(&mut output).expect("an answer");
     let verdict = start.elapsed().saturating_sub(load);
     // The answer is more than a pipe holds, so the process is still there, with its work done.
-    let peak_mib = peak_mib(child.id());
+    let peak_mib = Usage::of(child.id()).peak_mib;
     stdout.read_to_end(&mut output).expect("an answer");
     child.wait().expect("its end");
 
@@ -88,10 +87,4 @@ fn measure(nodes: usize) -> (Cost, bool) {
     let figures = format!("{played} drains, {} critical findings", found.len());
     let target = format!("the {} planted", written.blockers.len());
     (Cost { load, verdict, peak_mib }, report("  answer", &figures, &target, is_right))
-}
-
-fn peak_mib(process: u32) -> f64 {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).expect("a process");
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("a live process");
-    line.trim_end_matches("kB").trim().parse::<f64>().expect("a number") / 1024.0
 }

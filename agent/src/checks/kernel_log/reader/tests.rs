@@ -1,9 +1,8 @@
 use std::{fs::OpenOptions, io::Write};
 
 use forenode_proto::v1::{LogPattern, sight::State};
-use proptest::{prelude::*, test_runner::RngSeed};
 
-use super::{super::ledger::MOST_FAULTS, *};
+use super::*;
 use crate::fixtures::Tree;
 
 const DAY_MS: u64 = 86_400_000;
@@ -237,31 +236,4 @@ fn a_log_that_cannot_be_read_says_why() {
 fn a_folder_that_stands_for_a_host_never_gets_this_machines_log() {
     let tree = Tree::with(&[("/proc/meminfo", "")]);
     assert!(Source::choose(&tree.host(), None).is_none());
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 48, ..ProptestConfig::default() })]
-
-    #[test]
-    fn any_bytes_leave_the_report_within_its_bounds(
-        rounds in prop::collection::vec(
-            prop::collection::vec((any::<u64>(), prop::collection::vec(any::<u8>(), 0..600)), 0..6),
-            1..4,
-        ),
-    ) {
-        let mut bench = Bench::new();
-        bench.interests = Interests::new(vec![], &[pattern("*", true)]);
-        for lines in rounds {
-            for (stamp, bytes) in lines {
-                bench.append(format!("<0>[{}.000000] {LOCKUP}", stamp >> (stamp % 64)).as_bytes());
-                bench.append(&[&bytes[..], b"\n"].concat());
-            }
-            let faults = bench.round().faults;
-            prop_assert!(faults.len() <= MOST_FAULTS);
-            for fault in faults {
-                prop_assert!(fault.line.len() <= 400 && !fault.line.contains(char::is_control));
-                prop_assert!(fault.last_uptime_ms <= bench.now_ms && fault.bursts.len() <= 62);
-            }
-        }
-    }
 }

@@ -1,4 +1,13 @@
 {{- $name := include "forenode.name" . -}}
+{{- $database := include "forenode.databaseSecret" . -}}
+{{- $hasVolume := and .Values.persistence.enabled (not $database) -}}
+{{- $replicas := int (.Values.collector.replicas | default (ternary 1 2 (empty $database))) -}}
+{{- if and (gt $replicas 1) (not $database) -}}
+  {{- fail "More than one of collector.replicas needs database.existingSecret." -}}
+{{- end -}}
+{{- if and $database (eq .Values.clusterName "default") -}}
+  {{- fail "database.existingSecret needs a clusterName, by which the database knows whose it is." -}}
+{{- end -}}
 {{- if and .Values.webhooks.urls .Values.webhooks.existingSecret -}}
   {{- fail "Set only one of webhooks.urls and webhooks.existingSecret." -}}
 {{- end -}}
@@ -16,9 +25,12 @@ kind: Deployment
 metadata:
   {{- include "forenode.metadata" (list . "collector") | nindent 2 }}
 spec:
-  replicas: 1
-  {{- if .Values.persistence.enabled }}
-  # Two collectors must never share a database.
+  replicas: {{ $replicas }}
+  {{- if $database }}
+  # One replica stays up, and one on a node that is lost does not hold the others back.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: {{ min 1 (sub $replicas 1) }}}}
+  {{- else if $hasVolume }}
+  # Two collectors must never share a volume.
   strategy: {type: Recreate}
   {{- else }}
   # Unlike Recreate, this does not wait for an old pod on a node that is lost.
@@ -53,6 +65,19 @@ spec:
                 matchExpressions:
                   - {key: cloud.google.com/gke-spot, operator: NotIn, values: ["true"]}
                   - {key: cloud.google.com/gke-preemptible, operator: NotIn, values: ["true"]}
+      {{- if $database }}
+      topologySpreadConstraints:
+        {{- range $key, $otherwise := dict "kubernetes.io/hostname" "DoNotSchedule" "topology.kubernetes.io/zone" "ScheduleAnyway" }}
+        - topologyKey: {{ $key }}
+          whenUnsatisfiable: {{ $otherwise }}
+          maxSkew: 1
+          nodeTaintsPolicy: Honor
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "forenode.selector" (list $ "collector") | nindent 14 }}
+        {{- end }}
+      {{- end }}
       priorityClassName: {{ quote .Values.collector.priorityClassName }}
       serviceAccountName: {{ $name }}-collector
       enableServiceLinks: false
@@ -68,7 +93,6 @@ spec:
             - collector
             - --grpc=0.0.0.0:7443
             - --http=0.0.0.0:7080
-            - --data-dir=/var/lib/forenode
             - {{ printf "--cluster-name=%s" .Values.clusterName | quote }}
             - --in-cluster
             - --namespace={{ .Release.Namespace }}
@@ -101,6 +125,15 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
+            # Not a flag, so that `kubectl exec` finds it for a backup.
+            - {name: FORENODE_DATA_DIR, value: /var/lib/forenode}
+            {{- if $database }}
+            - name: FORENODE_DATABASE_URL
+              valueFrom:
+                secretKeyRef: {name: {{ quote $database }}, key: {{ .Values.database.key | default "url" | quote }}}
+            - {name: FORENODE_ADVERTISE, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: FORENODE_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- end }}
             # The image has no /tmp.
             - {name: SQLITE_TMPDIR, value: /var/lib/forenode}
             - {name: FORENODE_POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
@@ -141,12 +174,12 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             {{- /* With no volume, data goes in the container's layer: an emptyDir would stop `kubectl drain`. */}}
-            readOnlyRootFilesystem: {{ .Values.persistence.enabled }}
+            readOnlyRootFilesystem: {{ or .Values.persistence.enabled (not (empty $database)) }}
             capabilities:
               drop: [ALL]
           volumeMounts:
             - {name: trust, mountPath: /etc/forenode/trust, readOnly: true}
-            {{- if .Values.persistence.enabled }}
+            {{- if $hasVolume }}
             - {name: data, mountPath: /var/lib/forenode}
             {{- end }}
             {{- /* Whole folders: the kubelet never updates a subPath. */}}
@@ -164,7 +197,7 @@ spec:
         # 288 is mode 0440.
         - name: trust
           secret: {secretName: {{ $name }}-trust, defaultMode: 288}
-        {{- if .Values.persistence.enabled }}
+        {{- if $hasVolume }}
         - name: data
           persistentVolumeClaim:
             claimName: {{ .Values.persistence.existingClaim | default (printf "%s-collector" $name) | quote }}

@@ -1,0 +1,54 @@
+//! `forenode backup` and `forenode restore`, for a collector on SQLite.
+
+use std::{
+    io::{self, IsTerminal},
+    path::PathBuf,
+};
+
+use anyhow::{Context, ensure};
+
+use super::{
+    collector,
+    exit::{Failure, Verdict},
+};
+use crate::store;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct Options {
+    /// The collector's data folder [default: as for `forenode collector`]
+    #[arg(long, env = "FORENODE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+impl Options {
+    fn folder(self) -> anyhow::Result<PathBuf> {
+        ensure!(
+            std::env::var_os("FORENODE_DATABASE_URL").is_none(),
+            "FORENODE_DATABASE_URL is set, so the data is in PostgreSQL: use pg_dump and pg_restore"
+        );
+        collector::data_dir(self.data_dir, "collector")
+    }
+}
+
+pub(super) async fn back_up(options: Options) -> Result<Verdict, Failure> {
+    let folder = options.folder().map_err(Failure::usage)?;
+    if io::stdout().is_terminal() {
+        return Err(Failure::usage(anyhow::anyhow!("add `> FILE`, and give kubectl exec no -t")));
+    }
+    let bytes = store::back_up(&folder, &mut io::stdout()).await;
+    eprintln!("Wrote {} bytes.", bytes.context("there is no backup").map_err(Failure::problem)?);
+    Ok(Verdict::Fine)
+}
+
+pub(super) async fn restore(options: Options) -> Result<Verdict, Failure> {
+    let folder = options.folder().map_err(Failure::usage)?;
+    if io::stdin().is_terminal() {
+        return Err(Failure::usage(anyhow::anyhow!(
+            "add `< FILE`, and give kubectl exec -i, not -t"
+        )));
+    }
+    store::stage_restore(&folder, &mut io::stdin()).await.map_err(Failure::usage)?;
+    eprintln!("The backup is sound. The collector takes it up when it next starts.");
+    Ok(Verdict::Fine)
+}

@@ -1,0 +1,43 @@
+//! The flags that make a collector one of several.
+
+use std::{net::Ipv6Addr, time::Duration};
+
+use url::Host;
+
+use super::unquoted::Unquoted;
+use crate::{config::Period, report::NodeName, server::ReplicaSettings, store::DatabaseUrl};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Replicas")]
+pub(super) struct ReplicaOptions {
+    /// Share this PostgreSQL database with other replicas, in place of SQLite. One of them leads
+    #[arg(long, env = "FORENODE_DATABASE_URL", value_name = "URL", hide_env_values = true, value_parser = Unquoted::<DatabaseUrl>(str::parse))]
+    database_url: Option<DatabaseUrl>,
+    /// The address or name at which other replicas reach this one [default: that of --grpc and --http]
+    #[arg(long, env = "FORENODE_ADVERTISE", value_name = "HOST", value_parser = host, requires = "database_url")]
+    advertise: Option<Host>,
+    /// The node that this replica runs on, which gets no grace if this replica is lost while it leads
+    #[arg(long, env = "FORENODE_NODE_NAME", value_name = "NAME")]
+    node_name: Option<NodeName>,
+    /// How long this replica may lead without renewing its lease, from 1s to 1m
+    #[arg(long, env = "FORENODE_LEASE", value_name = "DURATION", value_parser = lease, default_value = "6s")]
+    lease: Duration,
+}
+
+fn host(text: &str) -> Result<Host, &'static str> {
+    let host = text.parse::<Ipv6Addr>().map(Host::Ipv6).or_else(|_| Host::parse(text));
+    host.map_err(|_| "it must be an IP address or a DNS name, with no port")
+}
+
+fn lease(text: &str) -> Result<Duration, String> {
+    let lease = text.parse::<Period>()?.unsigned_abs();
+    let is_sound = (Duration::from_secs(1)..=Duration::from_mins(1)).contains(&lease);
+    is_sound.then_some(lease).ok_or_else(|| "it must be from 1s to 1m".to_owned())
+}
+
+impl ReplicaOptions {
+    pub(super) fn settings(self) -> Option<ReplicaSettings> {
+        let Self { database_url, advertise, node_name, lease } = self;
+        Some(ReplicaSettings { url: database_url?, advertise, node: node_name, lease })
+    }
+}

@@ -1,0 +1,45 @@
+//! The two ports. They stay open while a replica changes its role, so that nobody is refused.
+
+use std::{io, net::SocketAddr};
+
+use anyhow::Context;
+use tokio::net::{TcpListener, TcpSocket};
+
+/// After a restart, every agent knocks within a few seconds.
+const BACKLOG: u32 = 4096;
+
+pub(super) struct Ports {
+    pub grpc: Port,
+    pub http: Port,
+}
+
+pub(super) struct Port {
+    pub address: SocketAddr,
+    socket: std::net::TcpListener,
+}
+
+impl Ports {
+    pub fn bind(grpc: SocketAddr, http: SocketAddr) -> anyhow::Result<Self> {
+        // Each agent takes a descriptor, and the usual soft limit is 1,024.
+        rlimit::increase_nofile_limit(u64::MAX).context("cannot raise the limit on open files")?;
+        Ok(Self {
+            grpc: Port::bind(grpc).with_context(|| format!("cannot listen on {grpc} (--grpc)"))?,
+            http: Port::bind(http).with_context(|| format!("cannot listen on {http} (--http)"))?,
+        })
+    }
+}
+
+impl Port {
+    fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows it would let another program take the port.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let socket = socket.listen(BACKLOG)?.into_std()?;
+        Ok(Self { address: socket.local_addr()?, socket })
+    }
+
+    pub fn listener(&self) -> io::Result<TcpListener> {
+        TcpListener::from_std(self.socket.try_clone()?)
+    }
+}

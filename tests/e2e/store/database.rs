@@ -1,0 +1,56 @@
+//! An empty database of either kind, and a way into it past the store.
+
+use forenode::store::Store;
+use forenode_tests::{
+    postgres::{self, Postgres},
+    wait::block_on,
+};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Row};
+use tempfile::TempDir;
+
+pub enum Database {
+    Sqlite(TempDir),
+    Postgres(Box<Postgres>),
+}
+
+impl Database {
+    pub fn sqlite() -> Self {
+        Self::Sqlite(TempDir::new().unwrap())
+    }
+
+    pub fn postgres() -> Self {
+        Self::Postgres(Box::new(Postgres::start()))
+    }
+
+    /// A store that may commit.
+    pub fn open(&self) -> Store {
+        match self {
+            Self::Sqlite(folder) => block_on(Store::open(folder.path())).unwrap(),
+            Self::Postgres(server) => block_on(postgres::lead(&server.url())),
+        }
+    }
+
+    /// Why it cannot be opened.
+    pub fn refusal(&self) -> String {
+        let outcome = match self {
+            Self::Sqlite(folder) => block_on(Store::open(folder.path())),
+            Self::Postgres(server) => block_on(Store::connect(&server.url().parse().unwrap())),
+        };
+        format!("{:#}", outcome.err().expect("a refusal"))
+    }
+
+    /// Returns the text in the first column of each row.
+    pub fn run(&self, sql: &str) -> Vec<String> {
+        let url = match self {
+            Self::Sqlite(folder) => format!("sqlite:{}/forenode.db", folder.path().display()),
+            Self::Postgres(server) => server.url(),
+        };
+        sqlx::any::install_default_drivers();
+        block_on(async {
+            let mut db = AnyConnection::connect(&url).await.unwrap();
+            let rows = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut db).await.unwrap();
+            db.close().await.unwrap();
+            rows.iter().map(|row| row.get(0)).collect()
+        })
+    }
+}
