@@ -14,6 +14,8 @@ pub struct Usage {
     pub resident_mib: f64,
     /// The most that has been resident.
     pub peak_mib: f64,
+    /// The part of what is resident now that is its program and libraries.
+    pub program_mib: f64,
 }
 
 impl Usage {
@@ -28,6 +30,11 @@ impl Usage {
         let after_name = stat.rsplit_once(") ").expect("a name").1;
         let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
         let cpu = TICK * ticks.sum::<Result<u32, _>>().expect("two numbers");
-        Self { cpu, resident_mib: mib("VmRSS:"), peak_mib: mib("VmHWM:") }
+        Self {
+            cpu,
+            resident_mib: mib("VmRSS:"),
+            peak_mib: mib("VmHWM:"),
+            program_mib: mib("RssFile:"),
+        }
     }
 }

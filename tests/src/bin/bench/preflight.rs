@@ -68,7 +68,9 @@ fn measure(nodes: usize) -> (Cost, bool) {
     stdout.read_exact(&mut output).expect("an answer");
     let verdict = start.elapsed().saturating_sub(load);
     // The answer is more than a pipe holds, so the process is still there, with its work done.
-    let peak_mib = Usage::of(child.id()).peak_mib;
+    let usage = Usage::of(child.id());
+    // Unoptimised code is several times the size of what users run, and does not grow with a cluster.
+    let peak_mib = usage.peak_mib - if cfg!(debug_assertions) { usage.program_mib } else { 0.0 };
     stdout.read_to_end(&mut output).expect("an answer");
     child.wait().expect("its end");
 
