@@ -37,10 +37,11 @@ fn a_stopped_api_server_is_named_and_agents_reconnect_without_it() {
     if lab::is_full_run() {
         watch.await_checks(&["runtime"], CheckState::Unknown);
         watch.log("no agent can tell how its runtime is");
-        // After so long, every node counts as not ready until its kubelet has been heard again.
-        for node in NODES {
-            watch.allow(node, &["node-not-ready/api-unreachable", "node-not-ready/unknown"]);
-        }
+    }
+    // With the server's start, even the short outage can outlast a Lease. Every node then counts as
+    // not ready until its kubelet has been heard again, which must not page.
+    for node in NODES {
+        watch.allow(node, &["node-not-ready/api-unreachable", "node-not-ready/unknown"]);
     }
     // Time for a probe to be made, and to be taken for a hang.
     lab::sleep_until(stopped + lab::span(30, 200));
