@@ -22,7 +22,8 @@ impl Step {
         let line =
             STDERR.add(ProgressBar::hidden().with_style(style).with_prefix(printable(title)));
         if !line.is_hidden() {
-            line.tick();
+            // An ordinary draw is skipped when the steps before it have drawn often.
+            line.force_draw();
             line.enable_steady_tick(REDRAW_EVERY);
         }
         Self(line)
