@@ -4,7 +4,7 @@ use std::{collections::VecDeque, convert::Infallible, io, sync::Arc, time::Durat
 
 use tokio::{
     net::{TcpListener, TcpStream},
-    sync::mpsc,
+    sync::{Semaphore, mpsc},
     task::{AbortHandle, JoinSet},
     time,
 };
@@ -16,6 +16,11 @@ use crate::trust::Tls;
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 /// Past this the oldest is dropped, since turning away the newest would reward the slow.
 const MOST_HANDSHAKES: usize = 4096;
+const AT_ONCE: usize = 128;
+/// Well within the 5 s after which an agent gives up.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(2);
+/// A peer that stalls keeps its handshake, but not its turn.
+const LONGEST_TURN: Duration = Duration::from_millis(250);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 
 pub(super) async fn accept(
@@ -24,7 +29,7 @@ pub(super) async fn accept(
     intake: &Arc<Intake>,
     ready: mpsc::Sender<io::Result<TlsStream<TcpStream>>>,
 ) -> Result<Infallible, rustls::Error> {
-    let mut tasks = JoinSet::new();
+    let (mut tasks, turns) = (JoinSet::new(), Arc::new(Semaphore::new(AT_ONCE)));
     let mut by_age = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
@@ -38,7 +43,11 @@ pub(super) async fn accept(
             by_age.pop_front().inspect(AbortHandle::abort);
         }
         let _ = socket.set_nodelay(true);
-        let handshake = time::timeout(HANDSHAKE_WITHIN, tls.acceptor()?.accept(socket));
+        let (acceptor, turns) = (tls.acceptor()?, Arc::clone(&turns));
+        let handshake = time::timeout(HANDSHAKE_WITHIN, async move {
+            socket.readable().await?;
+            in_turn(&turns, Box::pin(acceptor.accept(socket))).await
+        });
         let (intake, ready) = (Arc::clone(intake), ready.clone());
         by_age.push_back(tasks.spawn(async move {
             match handshake.await {
@@ -51,5 +60,46 @@ pub(super) async fn accept(
                 Ok(Err(_)) | Err(_) => tracing::debug!(%peer, "a handshake was not finished"),
             }
         }));
+    }
+}
+
+/// After a restart every agent comes at once. Were all served together, each would finish after its
+/// agent had given up, and come again. So a few are served, and whoever waits too long is sent away
+/// before it has cost anything.
+async fn in_turn<T>(
+    turns: &Semaphore,
+    mut handshake: impl Future<Output = io::Result<T>> + Unpin,
+) -> io::Result<T> {
+    let turn = time::timeout(WAIT_FOR_TURN, turns.acquire()).await?;
+    if let Ok(outcome) = time::timeout(LONGEST_TURN, &mut handshake).await {
+        return outcome;
+    }
+    drop(turn);
+    handshake.await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures_util::future::join_all;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn whoever_is_begun_is_finished_and_those_who_stall_give_up_their_turns() {
+        for (takes, fewest) in [(Duration::from_millis(100), 20), (Duration::from_secs(9), 8)] {
+            let (turns, begun) = (Semaphore::new(AT_ONCE), Cell::new(0));
+            let handshake = async || {
+                begun.set(begun.get() + 1);
+                time::sleep(takes).await;
+                Ok(())
+            };
+            let outcomes =
+                join_all((0..5000).map(|_| in_turn(&turns, Box::pin(handshake())))).await;
+            let finished = outcomes.iter().filter(|it| it.is_ok()).count();
+            assert_eq!(finished, begun.get());
+            assert!((fewest * AT_ONCE..5000).contains(&finished), "{finished}");
+        }
     }
 }

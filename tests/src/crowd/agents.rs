@@ -5,12 +5,18 @@ mod agent;
 use std::{io::Write, sync::Arc, time::Duration};
 
 use tempfile::NamedTempFile;
-use tokio::runtime::{Builder, Runtime};
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::Semaphore,
+};
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint};
 
 use self::agent::Habits;
 pub use self::agent::{Agent, Condition, Record};
 use super::Plan;
+
+/// Real agents have a CPU each. With more, these would time out waiting for their one thread.
+const ATTEMPTS_AT_ONCE: usize = 1000;
 
 /// How the agents reach their collector. The default times are the real agent's.
 #[derive(Clone)]
@@ -66,11 +72,18 @@ impl Agents {
         let runtime = runtime.expect("a runtime");
         let all: Vec<_> = plan.members.iter().map(|it| Arc::new(Agent::new(it.clone()))).collect();
         let apart = way.interval / u32::try_from(all.len()).expect("a possible size");
+        let attempts = Arc::new(Semaphore::new(ATTEMPTS_AT_ONCE));
         for (agent, turn) in all.iter().zip(0..) {
             // Its own, since shared TLS settings would let one agent resume another's session.
             let endpoints = way.urls.iter().map(|url| way.endpoint(url)).collect();
             let Way { interval, longest_delay, .. } = *way;
-            let habits = Habits { endpoints, interval, longest_delay, phase: apart * turn };
+            let habits = Habits {
+                endpoints,
+                interval,
+                longest_delay,
+                phase: apart * turn,
+                attempts: Arc::clone(&attempts),
+            };
             runtime.spawn(Arc::clone(agent).keep_reporting(habits));
         }
         Self { all, _runtime: runtime }

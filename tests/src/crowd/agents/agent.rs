@@ -9,7 +9,7 @@ use forenode_proto::v1::{
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::{
-    sync::{Notify, mpsc},
+    sync::{Notify, Semaphore, SemaphorePermit, mpsc},
     time::{self, Instant, Interval, MissedTickBehavior, timeout},
 };
 use tokio_stream::wrappers::ReceiverStream;
@@ -63,6 +63,7 @@ pub(super) struct Habits {
     pub interval: Duration,
     pub longest_delay: Duration,
     pub phase: Duration,
+    pub attempts: Arc<Semaphore>,
 }
 
 /// An agent.
@@ -128,9 +129,10 @@ impl Agent {
         let (mut random, mut delay) = (fastrand::Rng::with_seed(self.member.seed), FIRST_DELAY);
         while !has_come(self.member.silent_from, Timestamp::now()) {
             let endpoint = random.choice(&habits.endpoints).expect("a URL");
+            let attempt = habits.attempts.acquire().await.expect("an open semaphore");
             let began = Instant::now();
             tokio::select! {
-                _ = Box::pin(self.report(endpoint, &mut ticks)) => {}
+                _ = Box::pin(self.report(endpoint, attempt, &mut ticks)) => {}
                 () = self.cuts.notified() => {}
             }
             let was_connected = std::mem::take(&mut self.state.lock().record.is_connected);
@@ -143,7 +145,12 @@ impl Agent {
     }
 
     /// One stream, until either side ends it.
-    async fn report(&self, endpoint: &Endpoint, ticks: &mut Interval) -> Option<()> {
+    async fn report(
+        &self,
+        endpoint: &Endpoint,
+        attempt: SemaphorePermit<'_>,
+        ticks: &mut Interval,
+    ) -> Option<()> {
         let channel = timeout(CONNECT_WITHIN, endpoint.connect()).await.ok()?.ok()?;
         let (requests, outbound) = mpsc::channel(1);
         let send = async |body| requests.send(ReportRequest { body: Some(body) }).await.ok();
@@ -156,6 +163,7 @@ impl Agent {
             replies.get_mut().message().await.ok()?.map(|_welcome| replies.into_inner())
         };
         let mut replies = timeout(WELCOME_WITHIN, greet).await.ok()??;
+        drop(attempt);
         {
             let record = &mut self.state.lock().record;
             (record.is_connected, record.streams) = (true, record.streams + 1);
