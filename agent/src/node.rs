@@ -63,12 +63,14 @@ impl Node {
         );
         let identity = identity?;
         let http = http::client().context("cannot set up the HTTP client")?;
+        // It keeps its connections, since opening one is most of a call's cost.
+        let keeping = http::builder().build().context("cannot set up the HTTP client")?;
         let node = Self {
             hello: identity.hello,
             host,
             survey,
             cadence: Cadence::starting_now(options.interval),
-            metadata: identity.metadata_url.map(|url| MetadataServer::new(http.clone(), &url)),
+            metadata: identity.metadata_url.map(|url| MetadataServer::new(keeping, &url)),
             http,
             board: Board::default(),
             options,
