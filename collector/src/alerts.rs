@@ -18,7 +18,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-pub(crate) use self::services::retry_after;
 pub use self::{
     dispatch::Dispatcher,
     heartbeat::{HeartbeatStatus, Pulse},

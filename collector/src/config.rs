@@ -17,11 +17,7 @@ mod storage;
 mod values;
 pub(crate) mod yaml;
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -48,8 +44,9 @@ pub use self::{
     storage::{MountRules, StorageRules},
     values::{Name, PageUrl, Percent, Period, SecretUrl},
 };
+use crate::text_file;
 
-const LARGEST_FILE_BYTES: u64 = 1024 * 1024;
+const LARGEST_FILE_KIB: u64 = 1024;
 
 /// The whole file.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -102,9 +99,7 @@ impl Config {
 
     /// The text of a file.
     pub fn read(path: &Path) -> anyhow::Result<String> {
-        let text = io::read_to_string(File::open(path)?.take(LARGEST_FILE_BYTES + 1))?;
-        ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "the file is over 1 MiB");
-        Ok(text)
+        text_file::read(path, LARGEST_FILE_KIB)
     }
 
     /// Parses and validates the text of a file.

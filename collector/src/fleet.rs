@@ -5,6 +5,8 @@ mod case;
 mod changes;
 mod cluster;
 mod drains;
+#[cfg(test)]
+pub(crate) mod fixtures;
 mod listing;
 mod lives;
 mod machine;
@@ -27,7 +29,7 @@ pub use self::{
     cluster::{Cluster, Feed, Heartbeat, Outage},
     drains::{Drains, Progress},
     listing::{Listed, Listing},
-    machine::{ActiveNotice, ClockOffset, LimitTrends, Machine, MachineId},
+    machine::{ActiveNotice, ClockOffset, LimitTrends, Machine, MachineId, SHUTDOWN_TAKES},
     node::Node,
     platforms::Watched,
     presence::Presence,

@@ -2,7 +2,7 @@
 
 mod surveyor;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -19,17 +19,14 @@ use crate::{
     config::Config,
     fleet::{
         Fleet,
-        overview::Survey,
-        view::{FleetView, NodeView},
+        overview::{Overview, Survey},
+        view::{FleetView, Glance, NodeView},
     },
-    journal::{Journal, Ticket},
+    journal::{Gate, Journal, Ticket},
     metrics::Counters,
     store::{Batch, Store},
     trust::{Trust, TrustStatus},
 };
-
-/// A silence holds from memory when the store takes longer than this.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What every part of a running collector shares.
 pub struct Hub {
@@ -181,7 +178,7 @@ impl Hub {
     }
 
     async fn stored<T>(&self, (outcome, ticket): (T, Ticket)) -> T {
-        let _ = tokio::time::timeout(COMMIT_PATIENCE, self.journal.committed(ticket)).await;
+        self.journal.pass(Gate::new(ticket)).await;
         outcome
     }
 
@@ -194,7 +191,7 @@ impl Hub {
     /// Sends the heartbeat. Ends only with an error.
     pub async fn beat(self: Arc<Self>) -> anyhow::Result<()> {
         // A fleet whose lock is stuck judges nothing, and must stop the heartbeat too.
-        self.pulse.run(|| self.read(|_, now| self.dispatcher.lock().is_able(now))).await
+        self.pulse.run(|| self.read(|_, now| self.dispatcher.lock().stuck_receivers(now))).await
     }
 
     /// Reads the fleet.
@@ -237,15 +234,23 @@ impl Hub {
         self.surveyor.run(survey).await
     }
 
-    /// Works on the status of the cluster and the collector, with what `keep` leaves of each node.
+    /// Works on a glance at every node.
+    pub async fn with_overview<R: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(&Self, Overview) -> R + Send + 'static,
+    ) -> Result<R, SurveyFailed> {
+        let mut survey = Survey::<Glance>::default();
+        self.survey(move |fleet, now| survey.take_turn(fleet, now), work).await
+    }
+
+    /// Works on the whole status of the cluster and the collector.
     pub async fn with_status<R: Send + 'static>(
         self: Arc<Self>,
-        keep: fn(NodeView) -> NodeView,
-        work: impl FnOnce(&Self, Status) -> R + Send + 'static,
+        work: impl FnOnce(Status) -> R + Send + 'static,
     ) -> Result<R, SurveyFailed> {
         let mut survey = Survey::<NodeView>::default();
         let complete =
-            |hub: &Self, fleet| work(hub, Status { fleet, collector: hub.collector_status() });
-        self.survey(move |fleet, now| survey.take_turn(fleet, now, keep), complete).await
+            |hub: &Self, fleet| work(Status { fleet, collector: hub.collector_status() });
+        self.survey(move |fleet, now| survey.take_turn(fleet, now), complete).await
     }
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
-    time,
+    time::{self, Instant},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -19,10 +19,27 @@ use crate::{
 const PAUSE: Duration = Duration::from_secs(1);
 /// A commit that takes this long is shown as a failure, although it is still waited for.
 const SLOW_COMMIT: Duration = Duration::from_secs(10);
+/// What waits at a [`Gate`] goes on from memory when the store is stuck for this long.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// Stands for everything that was in the journal when it was given out.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ticket(u64);
+
+/// A commit that is waited for, but not for ever. News waits at one, or a crash could leave it firing
+/// with nothing to resolve it.
+#[derive(Clone, Copy)]
+pub struct Gate {
+    ticket: Ticket,
+    opens_by: Instant,
+}
+
+impl Gate {
+    /// Its time runs from now.
+    pub fn new(ticket: Ticket) -> Self {
+        Self { ticket, opens_by: Instant::now() + PATIENCE }
+    }
+}
 
 /// Changes on their way to the store.
 #[derive(Default)]
@@ -73,6 +90,11 @@ impl Journal {
         }
         // The sender lives as long as `self`, so the wait cannot fail.
         let _ = committed.wait_for(|latest| *latest >= ticket).await;
+    }
+
+    /// Waits until the gate opens.
+    pub async fn pass(&self, gate: Gate) {
+        let _ = time::timeout_at(gate.opens_by, self.committed(gate.ticket)).await;
     }
 
     /// Why the store is failing, if it is.

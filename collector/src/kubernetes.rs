@@ -29,9 +29,8 @@ pub use self::{
     pod::{PodHealth, PodObject, Workload},
     selector::Selector,
 };
-use crate::{hub::Hub, text::printable};
+use crate::{hub::Hub, text::clean};
 
-const LONGEST_TEXT: usize = 500;
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// A client for the pod's own service account. Nothing is sent until it is used.
@@ -103,11 +102,6 @@ pub async fn follow(
         }
     }
     Ok(())
-}
-
-/// Text from the cluster, printable and of bounded length.
-pub(crate) fn clean(text: &str) -> String {
-    printable(&text[..text.floor_char_boundary(LONGEST_TEXT)])
 }
 
 /// The API server's own words, or else the error at the root. The layers between repeat them.

@@ -1,6 +1,7 @@
 //! Forenode's collector and command line. `docs/architecture.md` shows how the modules fit together.
 
 pub mod alerts;
+mod answer;
 pub mod cli;
 pub mod config;
 pub mod departures;
@@ -22,6 +23,7 @@ pub mod server;
 pub mod sources;
 pub mod store;
 pub mod text;
+mod text_file;
 pub mod trust;
 pub mod units;
 pub mod web;

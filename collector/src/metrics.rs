@@ -13,24 +13,25 @@ use prometheus_client::{
 };
 
 pub use self::counters::{Counters, ReportKind};
-use crate::{alerts::Silences, hub::Status};
+use crate::{alerts::Silences, fleet::overview::Overview, hub::CollectorStatus};
 
 type Labelled<M> = Family<Vec<(&'static str, String)>, M>;
 
 /// The metrics, in Prometheus's text format.
 pub fn render(
-    status: &Status,
+    overview: &Overview,
+    status: &CollectorStatus,
     silences: &Silences,
     counters: &Counters,
 ) -> Result<String, std::fmt::Error> {
     let mut registry = registry(true);
     counters.register(&mut registry);
-    fleet::register(&mut registry, &status.fleet, |node, finding| {
+    fleet::register(&mut registry, overview, |node, finding| {
         let pool = node.map_or(finding.pool(), |node| node.pool.as_deref());
         silences.covering(node.map(|node| &node.name), pool, finding.code).is_some()
     });
     registry.register("silences", "Silences in force", gauge(silences.all().len()));
-    collector::register(&mut registry, &status.collector);
+    collector::register(&mut registry, status);
     encode(&registry)
 }
 

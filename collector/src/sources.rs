@@ -11,11 +11,11 @@ use serde_json::Value;
 
 use crate::{
     drain::{Kind, Object},
-    kubernetes::clean,
+    text::clean,
 };
 
 /// `bytes` as UTF-8. A byte-order mark may say that they are UTF-16, as Windows PowerShell saves.
-pub(crate) fn decoded(bytes: impl Read) -> impl Read {
+fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new()
         .encoding(Some(encoding_rs::UTF_8))
         .bom_override(true)

@@ -1,5 +1,7 @@
 //! Keeps text from nodes, pods and users inert wherever it is shown or pasted.
 
+const LONGEST_OUTSIDE_TEXT: usize = 500;
+
 /// `text` on one line, without terminal escapes or the marks that reorder what is displayed.
 pub fn printable(text: &str) -> String {
     text.chars()
@@ -15,6 +17,11 @@ pub fn printable(text: &str) -> String {
             other => other,
         })
         .collect()
+}
+
+/// Text from an outside service, printable and of bounded length.
+pub fn clean(text: &str) -> String {
+    printable(&text[..text.floor_char_boundary(LONGEST_OUTSIDE_TEXT)])
 }
 
 /// `text` on one line, and cut to at most `most_bytes` with an ellipsis.

@@ -22,7 +22,7 @@ pub use self::{
     access::{Access, TOKEN_HEADER},
     api::alerting::{SilenceList, TrialReport},
 };
-use crate::{fleet::view::NodeView, hub::Hub, metrics, reload::LiveConfig};
+use crate::{hub::Hub, metrics, reload::LiveConfig};
 
 /// Pages load nothing from elsewhere and run no inline script, so text from a node cannot either.
 const CONTENT_POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; \
@@ -80,10 +80,10 @@ async fn probe(State(hub): State<Arc<Hub>>) -> &'static str {
 }
 
 async fn scrape(State(hub): State<Arc<Hub>>) -> Response {
-    let render = |hub: &Hub, status| metrics::render(&status, &hub.silences(), &hub.counters);
-    hub.with_status(NodeView::brief, render)
-        .await
-        .map_or_else(|error| pages::failed(&error), exposition)
+    let render = |hub: &Hub, overview| {
+        metrics::render(&overview, &hub.collector_status(), &hub.silences(), &hub.counters)
+    };
+    hub.with_overview(render).await.map_or_else(|error| pages::failed(&error), exposition)
 }
 
 /// The answer to a scrape.

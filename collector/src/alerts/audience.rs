@@ -12,7 +12,7 @@ use super::{
     Alert, AlertStatus, Memo, Resolution, Silences, incident, line::Terms, link, memory::Notebook,
 };
 use crate::{
-    finding::{Finding, Severity},
+    finding::{Finding, Severity, sort_worst_first},
     report::NodeName,
 };
 
@@ -151,7 +151,7 @@ impl Filter<'_> {
                     .push(if finding.severity < known.severity { finding } else { known }.clone());
             }
         }
-        crate::finding::sort_worst_first(&mut visible);
+        sort_worst_first(&mut visible);
         visible
     }
 }

@@ -12,9 +12,10 @@ use std::sync::Arc;
 use self::{announcer::Announcer, mirror::Mirror, outbox::Outbox};
 use super::{
     Alert, Memo, ReceiverKind,
-    line::{Gate, Line, Terms},
+    line::{Line, Terms},
     memory::Notebook,
 };
+use crate::journal::Gate;
 
 pub(super) enum Courier {
     /// Every transition, in order: the plain webhook.

@@ -12,18 +12,18 @@ use super::{
     Silence, SilenceRefusal, Silences, Trial, TrialOutcome, UnknownReceiver,
     audience::{Audience, Filter},
     courier::Courier,
-    line::{Gate, Line, Terms},
+    line::{Line, Terms},
     memory::Notebook,
     services,
 };
 use crate::{
     config::{Config, Name, PageUrl},
-    journal::{Journal, Ticket},
+    journal::{Gate, Journal, Ticket},
 };
 
 /// A node's pool can become known, and so bring it into a route, with no change to its findings.
 const CATCH_UP_EVERY: SignedDuration = SignedDuration::from_secs(10);
-const UNABLE_AFTER: SignedDuration = SignedDuration::from_mins(5);
+const STUCK_AFTER: SignedDuration = SignedDuration::from_mins(5);
 
 /// The receivers and the silences.
 pub struct Dispatcher {
@@ -196,16 +196,17 @@ impl Dispatcher {
         self.configured().map(status).collect()
     }
 
-    /// False once every receiver, or one that pages, has had alerts waiting through five minutes
-    /// of failures.
-    pub fn is_able(&self, now: Timestamp) -> bool {
+    /// The receivers that have had alerts waiting through five minutes of failures, once that is
+    /// every receiver, or one that pages.
+    pub fn stuck_receivers(&self, now: Timestamp) -> Vec<Name> {
         let is_stuck = |outlet: &Outlet| {
             let since = outlet.line.failing_since().filter(|_| outlet.courier.pending() > 0);
-            since.is_some_and(|since| now.duration_since(since) >= UNABLE_AFTER)
+            since.is_some_and(|since| now.duration_since(since) >= STUCK_AFTER)
         };
         let (stuck, well): (Vec<_>, Vec<_>) = self.configured().partition(|(it, _)| is_stuck(it));
         let pages = |(it, _): &(&Outlet, _)| it.line.address.kind == ReceiverKind::PagerDuty;
-        stuck.is_empty() || !(well.is_empty() || stuck.iter().any(pages))
+        let is_grave = well.is_empty() || stuck.iter().any(pages);
+        stuck.iter().filter(|_| is_grave).map(|(it, _)| it.line.address.name.clone()).collect()
     }
 
     /// Sends a test alert. What it returns needs the dispatcher no more.

@@ -8,7 +8,10 @@ use tokio::{sync::watch, time};
 use utoipa::ToSchema;
 
 use super::services::{self, Failure};
-use crate::config::Heartbeat;
+use crate::{
+    config::{Heartbeat, Name},
+    text::first_of,
+};
 
 /// How the heartbeat is going.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -39,8 +42,8 @@ impl Pulse {
         self.settings.borrow().as_ref().map(|_| self.status.lock().clone())
     }
 
-    /// Beats for as long as `is_able` says that an alert would reach someone. Ends only with an error.
-    pub async fn run(&self, is_able: impl Fn() -> bool) -> anyhow::Result<()> {
+    /// Beats for as long as `stuck` names no receiver. Ends only with an error.
+    pub async fn run(&self, stuck: impl Fn() -> Vec<Name>) -> anyhow::Result<()> {
         let client = services::client().context("cannot make an HTTP client")?;
         let mut changes = self.settings.subscribe();
         loop {
@@ -50,10 +53,11 @@ impl Pulse {
                 continue;
             };
             let next = time::Instant::now() + settings.every.unsigned_abs();
-            self.note(if is_able() {
+            let stuck = first_of(stuck(), 3);
+            self.note(if stuck.is_empty() {
                 beat(&client, &settings).await.map_err(|failure| failure.reason)
             } else {
-                Err("it is held back, since no receiver has taken alerts for 5 minutes".to_owned())
+                Err(format!("it is held back, since alerts have not reached {stuck} for 5 minutes"))
             });
             let _ = time::timeout_at(next, changes.changed()).await;
         }

@@ -71,7 +71,7 @@ fn describe(findings: &[Finding]) -> String {
     outline(findings).into_iter().map(line).collect()
 }
 
-fn hex(text: &str, bytes: usize) -> String {
+pub(super) fn hex(text: &str, bytes: usize) -> String {
     let hash = digest::digest(&digest::SHA256, text.as_bytes());
     hash.as_ref()[..bytes].iter().fold(String::new(), |mut hex, byte| {
         let _ = write!(hex, "{byte:02x}");

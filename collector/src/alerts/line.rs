@@ -15,16 +15,13 @@ use utoipa::ToSchema;
 use super::{Address, ReceiverKind, services::Failure};
 use crate::{
     config::{Name, PageUrl, Receiver},
-    journal::{Journal, Ticket},
+    journal::Journal,
     text::printable,
 };
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const FAILURES_KEPT: usize = 20;
-/// News waits for its commit, or a crash could leave it firing with nothing to resolve it. It waits
-/// no longer than this for a store that is stuck.
-const COMMIT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How delivery to one receiver is going.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -73,13 +70,6 @@ pub(super) struct Terms {
     pub(super) give_up_after: SignedDuration,
 }
 
-/// A commit that a delivery waits for.
-#[derive(Clone, Copy)]
-pub(super) struct Gate {
-    ticket: Ticket,
-    opens_by: Instant,
-}
-
 /// The way to one receiver.
 pub(super) struct Line {
     pub(super) address: Address,
@@ -112,12 +102,6 @@ impl Terms {
         }
         let is_empty = !route.pools.is_empty() && !route.pools.iter().any(|pool| has_nodes(pool));
         is_empty.then(|| printable(&format!("no node is in {}", route.pools.join(" or "))))
-    }
-}
-
-impl Gate {
-    pub(super) fn new(ticket: Ticket) -> Self {
-        Self { ticket, opens_by: Instant::now() + COMMIT_PATIENCE }
     }
 }
 
@@ -154,10 +138,6 @@ impl Line {
 
     pub(super) fn current_terms(&self) -> Option<Arc<Terms>> {
         self.terms.borrow().clone()
-    }
-
-    pub(super) async fn pass(&self, gate: Gate) {
-        let _ = time::timeout_at(gate.opens_by, self.journal.committed(gate.ticket)).await;
     }
 
     /// Waits until the receiver is in the config and any `Retry-After` has passed.

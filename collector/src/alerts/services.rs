@@ -7,12 +7,11 @@ pub(super) mod webhook;
 
 use std::time::Duration;
 
-use http_body_util::{BodyExt, Limited};
-use jiff::{Timestamp, fmt::rfc2822};
-use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER, redirect};
+use reqwest::{Client, RequestBuilder, StatusCode, redirect};
+
+use crate::answer;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 /// Slack repeats the whole message in its answer.
 const LARGEST_ANSWER_BYTES: usize = 256 * 1024;
 
@@ -80,41 +79,8 @@ pub(super) fn client() -> reqwest::Result<Client> {
 
 pub(super) async fn ask(request: RequestBuilder) -> Result<Answer, Failure> {
     let response = request.send().await.map_err(|error| anyhow::Error::new(error.without_url()))?;
-    let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-    let retry_after = header.and_then(|value| retry_after(value, Timestamp::now()));
-    let status = response.status();
+    let (status, retry_after) = (response.status(), answer::pause_asked(&response));
     // The status stands whether or not the body arrives.
-    let body = Limited::new(reqwest::Body::from(response), LARGEST_ANSWER_BYTES).collect().await;
-    let body = body.map(|body| String::from_utf8_lossy(&body.to_bytes()).into_owned());
-    Ok(Answer { status, retry_after, body: body.unwrap_or_default() })
-}
-
-/// RFC 9110 allows either seconds or a date.
-pub(crate) fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
-    let until_date = || {
-        let date = rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
-        Duration::try_from(date.duration_since(now)).ok()
-    };
-    let wait = header.parse().map(Duration::from_secs).ok().or_else(until_date)?;
-    Some(wait.min(LONGEST_RETRY_AFTER))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date_and_is_capped() {
-        let now = "2026-01-01T00:00:00Z".parse().unwrap();
-        let cases = [
-            ("7", Some(7)),
-            ("Thu, 01 Jan 2026 00:01:00 GMT", Some(60)),
-            ("Wed, 31 Dec 2025 00:00:00 GMT", None),
-            ("86400", Some(600)),
-            ("soon", None),
-        ];
-        for (header, seconds) in cases {
-            assert_eq!(retry_after(header, now), seconds.map(Duration::from_secs), "{header}");
-        }
-    }
+    let body = answer::body(response, LARGEST_ANSWER_BYTES).await.unwrap_or_default();
+    Ok(Answer { status, retry_after, body: String::from_utf8_lossy(&body).into_owned() })
 }

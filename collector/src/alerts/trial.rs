@@ -17,6 +17,7 @@ use super::{
 use crate::{
     config::{Name, Service},
     finding::{Code, Finding, Severity},
+    text::clipped,
 };
 
 /// Longer than Alertmanager's usual `group_wait`, before which it tells nobody.
@@ -85,7 +86,7 @@ impl Trial {
             status: AlertStatus::Firing,
             cluster: terms.cluster.clone(),
             node: "forenode-test".parse().ok(),
-            pool: self.pool.as_deref().map(|pool| crate::text::clipped(pool, 253)),
+            pool: self.pool.as_deref().map(|pool| clipped(pool, 253)),
             url: Some(terms.page.link("alerts")),
             at: now,
             severity: self.severity,

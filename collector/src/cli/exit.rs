@@ -2,7 +2,10 @@
 
 use std::{fmt, process::ExitCode};
 
-use crate::{fleet::view::Health, text::printable};
+use crate::{
+    fleet::view::Health,
+    text::{causes, printable},
+};
 
 /// What a command found. Each is an exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +41,7 @@ pub(super) struct Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&crate::text::causes(&self.error))
+        formatter.write_str(&causes(&self.error))
     }
 }
 

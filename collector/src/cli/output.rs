@@ -26,7 +26,7 @@ pub(super) use self::{
 use super::exit::Failure;
 use crate::{
     alerts::{Silence, Silences},
-    finding::{Finding, Step},
+    finding::{Code, Finding, Step},
     fleet::view::NodeView,
     hub::Status,
     text::printable,
@@ -112,7 +112,7 @@ impl Lines {
         self.line(format!("{severity} {}: {}", finding.code, finding.summary));
         let began = now.duration_since(finding.since);
         let deadline = finding.deadline.filter(|_| finding.deadline != finding.auto_repair_at);
-        let is_drain = finding.code == crate::finding::Code::PoolStuck;
+        let is_drain = finding.code == Code::PoolStuck;
         let what_is_due = if is_drain { "GKE uses force" } else { "Expected" };
         let times = [
             silence.map(|silence| silences::mark(silence, now)),

@@ -1,13 +1,6 @@
 //! A value that is never printed: written in the config, or kept in a file or a variable.
 
-use std::{
-    env, fmt,
-    fs::File,
-    io::{self, Read},
-    marker::PhantomData,
-    path::PathBuf,
-    str::FromStr,
-};
+use std::{env, fmt, marker::PhantomData, path::PathBuf, str::FromStr};
 
 use anyhow::{Context, anyhow, ensure};
 use serde::{
@@ -15,7 +8,9 @@ use serde::{
     de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-const LARGEST_FILE_BYTES: u64 = 16 * 1024;
+use crate::text_file;
+
+const LARGEST_FILE_KIB: u64 = 16;
 const SHORTEST_KEY: usize = 20;
 
 /// Where a secret is. The errors of `T::from_str` must not repeat the text.
@@ -35,11 +30,7 @@ impl<T: Clone + FromStr<Err = String>> Secret<T> {
         match self {
             Self::Inline(value) => Ok(value.clone()),
             Self::File(path) => {
-                let read = || {
-                    let text = io::read_to_string(File::open(path)?.take(LARGEST_FILE_BYTES + 1))?;
-                    ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "it is over 16 KiB");
-                    parse(&text)
-                };
+                let read = || parse(&text_file::read(path, LARGEST_FILE_KIB)?);
                 read().with_context(|| format!("cannot use the file {}", path.display()))
             }
             Self::Variable(name) => {

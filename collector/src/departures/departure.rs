@@ -8,13 +8,11 @@ use utoipa::ToSchema;
 
 use super::{Life, Marks};
 use crate::{
-    fleet::{Machine, MachineId},
+    fleet::{Machine, MachineId, SHUTDOWN_TAKES},
     operations::{About, Sign, Testimony},
     report::{EventKind, NodeName, NoticeKind, Snapshot},
 };
 
-/// The agent's pod ends a little before the rest of a machine that shuts down.
-const SHUTDOWN_TAKES: SignedDuration = SignedDuration::from_mins(3);
 /// How far a platform's clock, and its record of an operation, may be from a machine's last word.
 const SLACK: SignedDuration = SignedDuration::from_mins(2);
 /// GKE begins a repair after about 10 minutes, and drains for up to an hour.

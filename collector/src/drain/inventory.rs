@@ -35,7 +35,7 @@ pub(super) use self::{
     security::SecurityLevel,
     storage::{Attachment, Claim, Volume, is_place_key},
 };
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 /// Names an object within its kind. The namespace is empty for a kind that has none.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

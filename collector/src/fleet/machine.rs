@@ -20,6 +20,9 @@ use crate::{
 /// An agent exits within 2 s of announcing it. One that reports later than this has been restarted.
 const LAST_REPORT_WITHIN: SignedDuration = SignedDuration::from_secs(3);
 
+/// The agent's pod ends a little before the rest of a machine that shuts down.
+pub const SHUTDOWN_TAKES: SignedDuration = SignedDuration::from_mins(3);
+
 /// Maintenance that stops a machine is announced about an hour ahead.
 const MAINTENANCE_DUE_AFTER: SignedDuration = SignedDuration::from_mins(50);
 

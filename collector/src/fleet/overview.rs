@@ -99,13 +99,8 @@ impl Survey<Glance> {
 
 impl Survey<NodeView> {
     /// Takes a turn, and after the last returns what [`Fleet::view`] does at once.
-    pub fn take_turn(
-        &mut self,
-        fleet: &Fleet,
-        now: Timestamp,
-        keep: fn(NodeView) -> NodeView,
-    ) -> Option<FleetView> {
-        let nodes = self.advance(fleet, |node| keep(fleet.describe(node, now)))?;
+    pub fn take_turn(&mut self, fleet: &Fleet, now: Timestamp) -> Option<FleetView> {
+        let nodes = self.advance(fleet, |node| fleet.describe(node, now))?;
         Some(fleet.view_of(nodes, now))
     }
 }

@@ -132,6 +132,11 @@ pub(super) fn urgency(health: Health, findings: &[Finding]) -> (Reverse<Health>,
     (Reverse(health), deadline.unwrap_or(Timestamp::MAX), findings.is_empty())
 }
 
+fn headline(findings: &[Finding]) -> Option<String> {
+    let worst = findings.first()?;
+    Some(format!("{}{}", worst.summary, if worst.clearing { " (clearing)" } else { "" }))
+}
+
 fn drain_outcome(node: &Node, listing: &Listing<'_>) -> Option<Outcome> {
     let progress = listing.listed().and_then(|it| it.progress).filter(|it| !it.is_outdated);
     node.object.as_ref().map(|_| progress.map_or(Outcome::Unknown, |it| it.drain.drain))
@@ -166,23 +171,9 @@ impl FleetView {
     pub fn headline(&self) -> String {
         self.tally().headline()
     }
-
-    /// How many nodes have this health.
-    pub fn count(&self, health: Health) -> usize {
-        self.nodes.iter().filter(|node| node.health == health).count()
-    }
 }
 
 impl NodeView {
-    /// Without its machine and its readings, which are most of its size.
-    #[must_use]
-    pub fn brief(mut self) -> Self {
-        for check in self.checks.iter_mut().filter(|it| it.state != CheckState::Unknown) {
-            check.reason = None;
-        }
-        Self { machine: None, gauges: Vec::new(), ..self }
-    }
-
     pub(super) fn new(
         cluster: &Name,
         node: &Node,
@@ -218,11 +209,7 @@ impl NodeView {
 
     /// The one line that says most about it, if there is anything to say.
     pub fn headline(&self) -> Option<String> {
-        let finding = self.findings.first().map(|finding| {
-            let note = if finding.clearing { " (clearing)" } else { "" };
-            format!("{}{note}", finding.summary)
-        });
-        finding.or_else(|| checks::doubt(&self.checks))
+        headline(&self.findings).or_else(|| checks::doubt(&self.checks))
     }
 }
 

@@ -10,14 +10,12 @@ use tokio::{
     time::{self, Instant},
 };
 
-use super::{
-    clean,
-    watch::{Update, follow},
-};
+use super::watch::{Update, follow};
 use crate::{
     drain::{self, Gap, Inventory, Kind, Object},
     fleet::Drains,
     hub::Hub,
+    text::clean,
 };
 
 const PREDICT_EVERY: Duration = Duration::from_secs(5);

@@ -2,10 +2,10 @@
 
 use k8s_openapi::api::core::v1::Node;
 
-use super::clean;
 use crate::{
     departures::{Clue, Marks},
     operations::Sign,
+    text::clean,
 };
 
 /// The labels that hold a node's zone, the most usual first.

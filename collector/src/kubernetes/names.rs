@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use k8s_openapi::api::core::v1::Pod;
 
-use super::clean;
-use crate::report::NodeName;
+use crate::{report::NodeName, text::clean};
 
 /// On a mirror pod, this holds the uid that the kubelet gave the static pod behind it.
 const MIRROR_OF: &str = "kubernetes.io/config.mirror";

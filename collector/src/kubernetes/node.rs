@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Selector, clean,
+    Selector,
     machine::{self, SHUTDOWN_MESSAGE},
 };
 use crate::{
     departures::{Clue, Marks},
     report::{CloudInstance, NodeName, Platform},
+    text::clean,
 };
 
 /// Taints that are put on a node only once its removal has begun.

@@ -3,8 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod, PodStatus};
 
-use super::clean;
-use crate::report::NodeName;
+use crate::{report::NodeName, text::clean};
 
 /// Reasons for waiting that say something has already gone wrong.
 const ERRORS: [&str; 6] = [

@@ -18,7 +18,7 @@ use crate::{
     finding::{Code, Finding, FindingKey, Severity},
     fleet::{
         Feed,
-        view::{Health, NodeView},
+        view::{Glance, Health},
     },
     hub::Hub,
     report::NodeName,
@@ -50,7 +50,7 @@ struct Verdict {
 
 impl Verdict {
     /// Remediators drain and reboot on `True`, so only a critical fault earns it.
-    fn of(node: &NodeView) -> Self {
+    fn of(node: &Glance) -> Self {
         let is_fault = |it: &Finding| it.severity == Severity::Critical && !it.code.is_blindness();
         let status = match node.health {
             _ if node.findings.iter().any(is_fault) => ConditionStatus::True,
@@ -65,15 +65,14 @@ pub(super) async fn run(hub: &Arc<Hub>, client: &Client) {
     let mut published = HashMap::<NodeName, Published>::new();
     loop {
         time::sleep(ROUND_EVERY).await;
-        let Ok(fleet) = Arc::clone(hub).with_status(NodeView::brief, |_, it| it.fleet).await else {
+        let Ok(fleet) = Arc::clone(hub).with_overview(|_, it| it.worst_first()).await else {
             continue;
         };
-        let listed =
-            fleet.nodes.iter().filter_map(|it| Some((&it.name, &it.kubernetes.as_ref()?.uid)));
+        let listed = fleet.nodes.iter().filter_map(|it| Some((&it.name, it.uid.as_ref()?)));
         let uids: HashMap<_, _> = listed.collect();
         published.retain(|name, last| uids.get(name) == Some(&&last.uid));
 
-        let age = |node: &NodeView| match published.get(&node.name) {
+        let age = |node: &Glance| match published.get(&node.name) {
             Some(last) if last.verdict == Verdict::of(node) => fleet.at.duration_since(last.at),
             // An agent that is only reconnecting is no news, least of all for every node at once.
             _ if node.presence.is_awaited() && node.findings.is_empty() => SignedDuration::ZERO,
@@ -102,7 +101,7 @@ pub(super) async fn run(hub: &Arc<Hub>, client: &Client) {
 
 async fn publish(
     client: &Client,
-    node: &NodeView,
+    node: &Glance,
     last: Option<&Published>,
     now: Timestamp,
 ) -> kube::Result<Published> {
@@ -130,12 +129,12 @@ async fn publish(
     for finding in node.findings.iter().filter(|it| !told.contains(&(it.key(), it.severity))) {
         events.create(&PostParams::default(), &event(&node.name, finding, now)).await?;
     }
-    let uid = node.kubernetes.as_ref().map(|it| it.uid.clone()).unwrap_or_default();
+    let uid = node.uid.clone().unwrap_or_default();
     Ok(Published { uid, verdict, at: now, since })
 }
 
 fn condition(
-    node: &NodeView,
+    node: &Glance,
     status: ConditionStatus,
     since: Timestamp,
     now: Timestamp,

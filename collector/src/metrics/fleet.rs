@@ -9,7 +9,10 @@ use super::{Labelled, by, gauge};
 use crate::{
     drain::Outcome,
     finding::{Code, Finding, Severity},
-    fleet::view::{CheckState, FleetView, Health, NodeView},
+    fleet::{
+        overview::Overview,
+        view::{CheckState, Glance, Health},
+    },
 };
 
 /// The most series of `forenode_findings`, the one metric that names nodes.
@@ -17,7 +20,7 @@ const MOST_NAMED: usize = 500;
 
 /// Findings of one code and severity, on one node or on the cluster.
 struct Group<'a> {
-    node: Option<&'a NodeView>,
+    node: Option<&'a Glance>,
     code: Code,
     severity: Severity,
     is_silenced: bool,
@@ -27,8 +30,8 @@ struct Group<'a> {
 
 pub(super) fn register(
     registry: &mut Registry,
-    fleet: &FleetView,
-    is_silenced: impl Fn(Option<&NodeView>, &Finding) -> bool,
+    fleet: &Overview,
+    is_silenced: impl Fn(Option<&Glance>, &Finding) -> bool,
 ) {
     register_nodes(registry, fleet);
     let of_nodes = fleet.nodes.iter().map(|node| (Some(node), &node.findings));
@@ -45,8 +48,9 @@ pub(super) fn register(
     }
 }
 
-fn register_nodes(registry: &mut Registry, fleet: &FleetView) {
-    let healths = Health::ALL.map(|health| (health, fleet.count(health)));
+fn register_nodes(registry: &mut Registry, fleet: &Overview) {
+    let tally = fleet.tally();
+    let healths = Health::ALL.map(|health| (health, tally.count(health)));
     registry.register("nodes", "Nodes by health", by("health", healths));
 
     let ending = |outcome| fleet.nodes.iter().filter(|node| node.drain == Some(outcome)).count();
@@ -55,16 +59,16 @@ fn register_nodes(registry: &mut Registry, fleet: &FleetView) {
     registry.register("node_drains", "Nodes by how their drains would end", by("drain", drains));
 
     let mut blind = BTreeMap::<_, usize>::new();
-    for check in fleet.nodes.iter().flat_map(|node| &node.checks) {
-        *blind.entry(check.name).or_default() += usize::from(check.state == CheckState::Unknown);
+    for &(check, state) in fleet.nodes.iter().flat_map(|node| &node.checks) {
+        *blind.entry(check).or_default() += usize::from(state == CheckState::Unknown);
     }
     registry.register("nodes_blind", "Nodes on which a check cannot tell", by("check", blind));
 }
 
 fn group<'a>(
-    node: Option<&'a NodeView>,
+    node: Option<&'a Glance>,
     findings: &[Finding],
-    is_silenced: impl Fn(Option<&NodeView>, &Finding) -> bool,
+    is_silenced: impl Fn(Option<&Glance>, &Finding) -> bool,
 ) -> Vec<Group<'a>> {
     let mut groups = BTreeMap::new();
     for finding @ &Finding { code, severity, since, .. } in findings {

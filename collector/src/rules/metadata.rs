@@ -6,7 +6,7 @@
 use super::{Facts, Judgement, gke};
 use crate::{
     finding::{Code, Finding, Severity, Step},
-    reach::metadata_audit,
+    reach::{flag, metadata_audit},
     report::Metadata,
 };
 
@@ -56,12 +56,12 @@ pub(super) fn judge(facts: &Facts<'_>, metadata: &Metadata, judgement: &mut Judg
 
 fn remedy(facts: &Facts<'_>) -> Vec<Step> {
     let instance = gke::instance(facts).cloned().unwrap_or_default();
-    let project = crate::reach::flag("project", instance.project.as_ref());
+    let project = flag("project", instance.project.as_ref());
     // The missing keys may be the very ones that hold these names.
     let known = |name: Option<String>| name.filter(|name| forenode_proto::is_node_name(name));
     let pool = known(instance.pool);
     let cluster = known(instance.cluster_name).unwrap_or_else(|| "CLUSTER".to_owned());
-    let location = crate::reach::flag("location", instance.cluster_location.as_ref());
+    let location = flag("location", instance.cluster_location.as_ref());
     let place = format!("--cluster={cluster}{location}{project}");
 
     let mut steps = vec![Step::run(

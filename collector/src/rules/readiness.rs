@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Facts, Judgement, agent, gke, remedy};
 use crate::{
     finding::{Cause, Code, Finding, Severity, Step},
-    fleet::{Heartbeat, Listed, Machine, Presence},
+    fleet::{Heartbeat, Listed, Machine, Presence, SHUTDOWN_TAKES},
     kubernetes::ConditionStatus,
     report::Healthz,
     units,
@@ -18,8 +18,6 @@ use crate::{
 const REGISTRATION: SignedDuration = SignedDuration::from_secs(30);
 /// A kubelet that has come back needs up to this long to reach the API server again.
 const RECONNECTS_IN: SignedDuration = SignedDuration::from_secs(20);
-/// The agent's pod ends a little before the rest of a machine that shuts down.
-const SHUTDOWN_TAKES: SignedDuration = SignedDuration::from_mins(3);
 
 pub(super) const MOST_ARE_AFFECTED: &str =
     "Most nodes are affected: see the cluster's own finding.";

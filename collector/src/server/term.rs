@@ -24,6 +24,7 @@ use crate::{
     reload::{LiveConfig, Reloader},
     report::NodeName,
     store::Store,
+    text::causes,
     trust::Trust,
     web,
 };
@@ -175,7 +176,7 @@ async fn prune(store: Store, config: LiveConfig) -> anyhow::Result<()> {
     loop {
         let retention = config.borrow().retention;
         if let Err(error) = store.prune(&retention, Timestamp::now()).await {
-            tracing::warn!("cannot delete old history: {}", crate::text::causes(&error));
+            tracing::warn!("cannot delete old history: {}", causes(&error));
         }
         time::sleep(PRUNE_EVERY).await;
     }

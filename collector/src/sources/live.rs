@@ -17,7 +17,7 @@ use tokio::{task::JoinSet, time};
 use super::{title, trim};
 use crate::{
     drain::{Gap, Inventory, Kind, Object},
-    kubernetes::clean,
+    text::clean,
     trust::api_error,
 };
 

@@ -1,19 +1,14 @@
 //! The file of findings that somebody has decided to live with, for a while.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use jiff::{Timestamp, civil::Date, tz::TimeZone};
 use serde::{Deserialize, de::IntoDeserializer};
 
-use super::decoded;
-use crate::{config::yaml, drain::Waiver, finding::Code};
+use crate::{config::yaml, drain::Waiver, finding::Code, text_file};
 
-const LARGEST_FILE_BYTES: u64 = 1024 * 1024;
+const LARGEST_FILE_KIB: u64 = 1024;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -49,11 +44,7 @@ struct Expiry(Timestamp);
 
 /// Reads a list of waivers, which may be under the key `waivers`.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Waiver>> {
-    let read = || {
-        let text = io::read_to_string(decoded(File::open(path)?).take(LARGEST_FILE_BYTES + 1))?;
-        ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "the file is over 1 MiB");
-        parse(&text)
-    };
+    let read = || parse(&text_file::read(path, LARGEST_FILE_KIB)?);
     read().with_context(|| format!("cannot use the waivers {}", path.display()))
 }
 

@@ -1,29 +1,24 @@
 //! The user's files, which are read again when they change.
 
 use std::{
-    fs::File,
-    io::{self, Read},
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Problem;
+use crate::text_file;
 
 /// Room for a token for each of 20,000 nodes.
-const LARGEST_FILE_BYTES: u64 = 8 * 1024 * 1024;
+const LARGEST_FILE_KIB: u64 = 8 * 1024;
 
-/// A file's text, without the byte order mark that some editors add.
+/// A file's text. An error names the file.
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
-    let read = || {
-        let text = io::read_to_string(File::open(path)?.take(LARGEST_FILE_BYTES + 1))?;
-        ensure!(text.len() as u64 <= LARGEST_FILE_BYTES, "the file is over 8 MiB");
-        Ok(text.trim_start_matches('\u{feff}').to_owned())
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    text_file::read(path, LARGEST_FILE_KIB)
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Makes a value of the files' texts. It is also given the value in use, if there is one.

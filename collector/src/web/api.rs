@@ -16,7 +16,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::router::UtoipaMethodRouter;
 
-use crate::hub::Hub;
+use crate::{hub::Hub, text::causes};
 
 /// The handlers of one path, with their schemas and their part of the OpenAPI document.
 type Endpoint = UtoipaMethodRouter<Arc<Hub>>;
@@ -58,10 +58,7 @@ impl ApiError {
 
 impl From<anyhow::Error> for ApiError {
     fn from(error: anyhow::Error) -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            crate::text::causes(&error.context("cannot read the store")),
-        )
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, causes(&error.context("cannot read the store")))
     }
 }
 

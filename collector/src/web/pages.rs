@@ -3,8 +3,6 @@
 mod alerts;
 mod departures;
 mod drains;
-#[cfg(test)]
-mod fixtures;
 mod frame;
 mod machine;
 mod meter;
@@ -26,11 +24,7 @@ use axum::{
 };
 
 use self::frame::{Frame, Section};
-use crate::{
-    fleet::overview::{Overview, Survey},
-    hub::Hub,
-    text::printable,
-};
+use crate::{fleet::overview::Overview, hub::Hub, text::printable};
 
 pub(super) fn routes() -> Router<Arc<Hub>> {
     Router::new()
@@ -76,9 +70,7 @@ async fn survey(
     hub: Arc<Hub>,
     page: impl FnOnce(&Hub, &Overview) -> Response + Send + 'static,
 ) -> Response {
-    let mut survey = Survey::<crate::fleet::view::Glance>::default();
-    let page = |hub: &Hub, overview: Overview| page(hub, &overview.worst_first());
-    let work = hub.survey(move |fleet, now| survey.take_turn(fleet, now), page);
+    let work = hub.with_overview(|hub, overview| page(hub, &overview.worst_first()));
     work.await.unwrap_or_else(|error| failed(&error))
 }
 

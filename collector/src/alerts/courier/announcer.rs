@@ -2,23 +2,22 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use ring::digest;
 use tokio::{sync::Notify, time};
 
 use crate::{
     alerts::{
         Alert, Memo,
-        line::{Gate, Line, Terms, backoff},
+        incident::hex,
+        line::{Line, Terms, backoff},
         memory::Notebook,
         message::Message,
         services::{Failure, Fault, pagerduty, slack},
         threads::{Manner, Outcome, Threads},
     },
     config::{Service, Slack},
-    journal::Ticket,
+    journal::{Gate, Ticket},
 };
 
 /// A refusal is permanent until someone mends the account, which Forenode is not told of.
@@ -71,7 +70,7 @@ impl Announcer {
                 (threads.take_due(&terms.cluster, &terms.page, now), *gate, threads.next_due_at())
             };
             if let Some(message) = message {
-                self.line.pass(gate).await;
+                self.line.journal.pass(gate).await;
                 let pace = self.send(&message, &terms).await;
                 time::sleep(pace).await;
                 continue;
@@ -133,6 +132,5 @@ fn destination(service: &Service) -> Option<String> {
         Service::PagerDuty(it) => it.routing_key.read().ok()?.0,
         Service::Webhook(_) | Service::Alertmanager(_) => return None,
     };
-    let digest = digest::digest(&digest::SHA256, secret.as_bytes());
-    Some(BASE64_STANDARD.encode(&digest.as_ref()[..9]))
+    Some(hex(&secret, 9))
 }

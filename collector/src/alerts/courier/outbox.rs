@@ -15,12 +15,12 @@ use tokio::{sync::Semaphore, time};
 use crate::{
     alerts::{
         Alert, AlertStatus,
-        line::{Gate, Line, backoff},
+        line::{Line, backoff},
         memory::Notebook,
         services::{Fault, webhook},
     },
     config::Service,
-    journal::Ticket,
+    journal::{Gate, Ticket},
     report::NodeName,
 };
 
@@ -96,7 +96,7 @@ impl Outbox {
     async fn work_lane(self: Arc<Self>, first: Parcel) {
         let mut next = Some(first);
         while let Some(Parcel { alert, gate }) = next {
-            self.line.pass(gate).await;
+            self.line.journal.pass(gate).await;
             let mut failures = 0;
             while !self.attempt(&alert).await {
                 failures += 1;

@@ -27,7 +27,7 @@ use kube::{
 use super::{Answer, CHANGE_TIMEOUT, Call, in_time, secret_header, within};
 use crate::{
     cli::object_name,
-    kubernetes::clean,
+    text::clean,
     trust::{AUDIENCE, api_error},
 };
 

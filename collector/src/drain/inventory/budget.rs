@@ -5,7 +5,7 @@ use std::fmt;
 use k8s_openapi::{api::policy::v1 as policy, apimachinery::pkg::util::intstr::IntOrString};
 
 use super::{Key, Selector};
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 #[derive(Debug)]
 pub struct Budget {

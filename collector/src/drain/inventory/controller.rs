@@ -3,7 +3,7 @@
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core};
 
 use super::{Key, pod::Owner};
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 #[derive(Debug, Default)]
 pub struct Controller {

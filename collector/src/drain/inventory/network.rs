@@ -5,7 +5,7 @@ use k8s_openapi::api::{
 };
 
 use super::{Key, Kind, Labels, Selector};
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 #[derive(Debug)]
 pub struct Service {

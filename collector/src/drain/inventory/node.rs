@@ -5,8 +5,9 @@ use k8s_openapi::api::{coordination::v1 as coordination, core::v1 as core};
 
 use super::{Key, Labels, Resources, labels::NODE_NAME};
 use crate::{
-    kubernetes::{self, ConditionStatus, NodeObject, ZONE_LABELS, clean},
+    kubernetes::{self, ConditionStatus, NodeObject, ZONE_LABELS},
     reach::{BoshAddress, Reach},
+    text::clean,
 };
 
 const CORDON: &str = "node.kubernetes.io/unschedulable";

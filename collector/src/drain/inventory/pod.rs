@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 
 use super::{Key, Kind, Labels, Placement, SecurityLevel};
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 /// How long a pod that shows no error is given to get its containers running.
 const CREATION: SignedDuration = SignedDuration::from_mins(2);

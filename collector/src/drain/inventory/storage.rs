@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::{core::v1 as core, storage::v1 as storage};
 
 use super::{Key, Labels, NodeFilter, Requirement, Selector, labels::names_one_node};
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 const DETACHES_WITHIN: SignedDuration = SignedDuration::from_mins(2);
 const ZONE: &str = "topology.kubernetes.io/zone";

@@ -1,17 +1,17 @@
-//! The little that the first page needs of every node.
+//! The little that the first page, the metrics and the Nodes' conditions need of every node.
 
 use jiff::Timestamp;
 
-use super::{Health, checks, drain_outcome};
+use super::{CheckState, Health, checks, drain_outcome, headline};
 use crate::{
     config::RuleSettings,
     drain::Outcome,
-    finding::Finding,
+    finding::{Check, Finding},
     fleet::{Listing, Node, Presence},
     report::NodeName,
 };
 
-/// A node without its checks, readings and machine.
+/// A node without its readings, its machine and what its checks say.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Glance {
     /// Its name.
@@ -24,10 +24,14 @@ pub struct Glance {
     pub health: Health,
     /// What is wrong, worst first.
     pub findings: Vec<Finding>,
+    /// How each check is.
+    pub checks: Vec<(Check, CheckState)>,
     /// What cannot be seen of it, if anything.
     pub doubt: Option<String>,
     /// Whether its agent is there.
     pub presence: Presence,
+    /// The id of its Node object, while Kubernetes is heard.
+    pub uid: Option<String>,
     /// Its kubelet's version, while Kubernetes is heard.
     pub kubelet_version: Option<String>,
     /// Whether it is known to be cordoned.
@@ -55,12 +59,19 @@ impl Glance {
             zone: node.zone().map(str::to_owned),
             health: Health::of_node(&findings, &checks),
             findings,
+            checks: checks.iter().map(|check| (check.name, check.state)).collect(),
             doubt: checks::doubt(&checks),
             presence,
+            uid: object.map(|it| it.uid.clone()),
             kubelet_version: object.and_then(|it| it.marks.kubelet_version.clone()),
             is_cordoned: object.is_some_and(|it| it.cordoned),
             deployment: machine.and_then(|it| Some(it.identity.bosh.as_ref()?.deployment.clone())),
             drain: drain_outcome(node, listing),
         }
+    }
+
+    /// The one line that says most about it, if there is anything to say.
+    pub fn headline(&self) -> Option<String> {
+        headline(&self.findings).or_else(|| self.doubt.clone())
     }
 }

@@ -2,6 +2,7 @@ use prometheus_client::encoding::prometheus_text;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::{finding::Check, fleet::fixtures};
 
 const OLD: &str = "2026-03-01T08:00:00Z";
 const NEW: &str = "2026-03-01T12:00:00Z";
@@ -13,22 +14,25 @@ fn finding(code: &str, severity: &str, since: &str) -> Value {
     })
 }
 
-fn node(name: &str, findings: &[Value]) -> Value {
-    json!({
-        "cluster": "shop", "name": name, "pool": "own text", "health": "warning",
-        "presence": "reporting", "findings": findings, "gauges": [],
-        "checks": [{"name": "cpu", "state": "unknown", "reason": "own text"}, {"name": "disk", "state": "ok"}],
-    })
+fn parsed(findings: &[Value]) -> Vec<Finding> {
+    serde_json::from_value(findings.into()).expect("findings")
+}
+
+fn node(name: &str, findings: &[Value]) -> Glance {
+    Glance {
+        health: Health::Warning,
+        findings: parsed(findings),
+        checks: vec![(Check::Cpu, CheckState::Unknown), (Check::Disk, CheckState::Ok)],
+        doubt: Some("own text".into()),
+        ..fixtures::node(name, "own text", "own text")
+    }
 }
 
 /// The samples. Every finding on the node `muted` is silenced.
-fn scrape(nodes: &[Value], findings: &[Value]) -> Vec<String> {
-    let fleet =
-        json!({"cluster": "shop", "at": NEW, "findings": findings, "nodes": nodes, "gone": []});
+fn scrape(nodes: &[Glance], findings: &[Value]) -> Vec<String> {
+    let fleet = Overview { findings: parsed(findings), ..fixtures::fleet(nodes.to_vec()) };
     let (mut registry, mut text) = (Registry::default(), String::new());
-    register(&mut registry, &serde_json::from_value(fleet).expect("a fleet"), |node, _| {
-        node.is_some_and(|node| node.name.as_str() == "muted")
-    });
+    register(&mut registry, &fleet, |node, _| node.is_some_and(|it| it.name.as_str() == "muted"));
     prometheus_text::encode(&mut text, &registry).expect("text");
     text.lines().filter(|line| !line.starts_with('#')).map(str::to_owned).collect()
 }

@@ -10,13 +10,15 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::login::Login;
-use crate::text::printable;
+use crate::{
+    answer::{self, LONGEST_PAUSE},
+    text::printable,
+};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const LARGEST_ANSWER_MIB: usize = 16;
 const LONGEST_TEXT: usize = 400;
 const FIRST_PAUSE: Duration = Duration::from_secs(45);
-const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 
 /// A host, `host:port` or URL. As for `bosh`, the scheme is always https, and a path is dropped.
 pub(super) fn address(text: &str, default_port: u16) -> anyhow::Result<Url> {
@@ -57,6 +59,7 @@ pub(super) fn text<'de, D: Deserializer<'de>>(source: D) -> Result<String, D::Er
 pub(super) struct Answer {
     pub status: StatusCode,
     pub headers: HeaderMap,
+    pause_asked: Option<Duration>,
     pub body: Vec<u8>,
 }
 
@@ -80,13 +83,12 @@ impl Line {
             return Err(reason.clone());
         }
         let answer = receive(request).await.map_err(|why| printable(&format!("{who} {why}")))?;
-        let asked = answer.header(header::RETRY_AFTER).and_then(|it| it.parse().ok());
         let last = self.pause.take().map(|(_, length, _)| length);
-        if !matches!((answer.status.as_u16(), asked), (429, _) | (503, Some(_))) {
+        if !matches!((answer.status.as_u16(), answer.pause_asked), (429, _) | (503, Some(_))) {
             return Ok(answer);
         }
         let doubled = last.map_or(FIRST_PAUSE, |it| (it * 2).max(FIRST_PAUSE));
-        let length = asked.map_or(doubled, Duration::from_secs).min(LONGEST_PAUSE);
+        let length = answer.pause_asked.unwrap_or(doubled.min(LONGEST_PAUSE));
         let reason = format!("{who} throttles requests ({})", answer.status);
         self.pause = Some((Instant::now() + length, length, reason.clone()));
         Err(reason)
@@ -100,15 +102,11 @@ async fn receive(request: RequestBuilder) -> Result<Answer, String> {
         }
         format!("cannot be reached: {}", anyhow::Error::new(error.without_url()).root_cause())
     };
-    let mut response = request.send().await.map_err(why)?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(why)? {
-        if body.len() + chunk.len() > LARGEST_ANSWER_MIB << 20 {
-            return Err(format!("answers with over {LARGEST_ANSWER_MIB} MiB"));
-        }
-        body.extend(chunk);
-    }
-    Ok(Answer { status: response.status(), headers: response.headers().clone(), body })
+    let response = request.send().await.map_err(why)?;
+    let (status, headers) = (response.status(), response.headers().clone());
+    let pause_asked = answer::pause_asked(&response);
+    let body = answer::body(response, LARGEST_ANSWER_MIB << 20).await;
+    Ok(Answer { status, headers, pause_asked, body: body.map_err(|why| why.to_string())? })
 }
 
 /// One API, and the login to it.

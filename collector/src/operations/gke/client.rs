@@ -2,20 +2,15 @@
 
 use std::{collections::HashMap, fmt, time::Duration};
 
-use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use reqwest::{
-    RequestBuilder, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
-    redirect,
-};
+use reqwest::{RequestBuilder, StatusCode, header::CONTENT_TYPE, redirect};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout_at};
 use url::{Url, form_urlencoded};
 
 use super::credentials::Credentials;
-use crate::{alerts::retry_after, kubernetes::clean};
+use crate::{answer, text::clean};
 
 const READING_TIMEOUT: Duration = Duration::from_secs(45);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -202,14 +197,9 @@ async fn exchange(
     let response = request.send().await.map_err(|error| {
         clean(&anyhow::Error::new(error.without_url()).root_cause().to_string())
     })?;
-    let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
-    let wait = header.and_then(|value| retry_after(value, Timestamp::now()));
-    let status = response.status();
-    let body = Limited::new(reqwest::Body::from(response), LARGEST_ANSWER_MIB << 20).collect();
-    let body = body.await.map_err(|error| {
-        format!("its answer broke off, or is over {LARGEST_ANSWER_MIB} MiB ({error})")
-    })?;
-    Ok((status, wait, body.to_bytes().into()))
+    let (status, wait) = (response.status(), answer::pause_asked(&response));
+    let body = answer::body(response, LARGEST_ANSWER_MIB << 20).await;
+    Ok((status, wait, body.map_err(|why| clean(&format!("it {why}")))?))
 }
 
 /// The message of an API's or of OAuth's error, after a colon. Any other body is left out.

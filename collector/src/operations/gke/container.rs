@@ -15,7 +15,7 @@ use super::{
     ClusterName,
     client::{Client, Service},
 };
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 /// Neither this call nor the next has pages.
 pub(super) async fn pools(client: &mut Client, name: &ClusterName) -> Result<Vec<Pool>, String> {

@@ -2,7 +2,6 @@
 
 use std::{
     env, fs,
-    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -19,7 +18,7 @@ use serde_json::json;
 use url::Url;
 
 use super::options::endpoint;
-use crate::{kubernetes::clean, sources::decoded};
+use crate::{text::clean, text_file};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -127,10 +126,7 @@ impl Credentials {
 
 impl File {
     fn read(path: &Path) -> anyhow::Result<Self> {
-        let mut text = String::new();
-        let limit = LARGEST_FILE_KIB << 10;
-        decoded(fs::File::open(path)?).take(limit + 1).read_to_string(&mut text)?;
-        ensure!(text.len() as u64 <= limit, "it is over {LARGEST_FILE_KIB} KiB");
+        let text = text_file::read(path, LARGEST_FILE_KIB)?;
         // The parser's own words may quote a secret.
         serde_json::from_str(&text).map_err(|error| {
             let (line, column) = (error.line(), error.column());

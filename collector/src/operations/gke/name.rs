@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use crate::text::shell_word;
+
 /// `projects/P/locations/L/clusters/C`. Its parts are safe in a URL and in a command.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClusterName {
@@ -33,7 +35,7 @@ impl ClusterName {
 
     /// `gcloud container node-pools VERB` for one of its pools.
     pub fn pool_command(&self, verb: &str, pool: &str) -> String {
-        let pool = crate::text::shell_word(pool);
+        let pool = shell_word(pool);
         format!(
             "gcloud container node-pools {verb} {pool} --cluster={} {}",
             self.cluster,

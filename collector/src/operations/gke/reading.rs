@@ -5,7 +5,7 @@ use super::{
     container::{Job, Jobs, Pool},
     zones::Event,
 };
-use crate::{drain::NotChecked, kubernetes::clean};
+use crate::{drain::NotChecked, text::clean};
 
 /// The cluster's pools and operations, and what could not be read.
 #[derive(Clone, Debug)]

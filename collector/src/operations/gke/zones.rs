@@ -14,7 +14,7 @@ use super::{
     name::{is_label, part},
     roster::Roster,
 };
-use crate::kubernetes::clean;
+use crate::text::clean;
 
 pub(super) const LOOK_BACK: SignedDuration = SignedDuration::from_hours(6);
 /// What the findings rest on. A log too long to read past this is no gap.

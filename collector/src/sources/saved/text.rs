@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, Cursor, Read};
 
 use super::LARGEST_FILE_GIB;
-use crate::{drain::Kind, kubernetes::clean};
+use crate::{drain::Kind, text::clean};
 
 /// JSON may be one line of any length.
 const PIECE_BYTES: u64 = 64 * 1024;

@@ -70,8 +70,6 @@ async fn silences(State(hub): State<Arc<Hub>>) -> Json<SilenceList> {
 #[utoipa::path(post, path = "/api/v1/silences", tag = "alerts", request_body = NewSilence, responses(
     (status = 201, description = "The new silence", body = Silence),
     (status = 400, description = "The body is malformed, or the silence is refused", body = ApiError),
-    (status = 413, description = "The body is over 16 KiB", body = ApiError),
-    (status = 415, description = "The body is not declared as JSON", body = ApiError),
 ))]
 async fn add_silence(
     State(hub): State<Arc<Hub>>,
@@ -105,8 +103,6 @@ async fn end_silence(
 #[utoipa::path(post, path = "/api/v1/alerts/test", tag = "alerts", request_body = Trial, responses(
     (status = 200, description = "What each receiver answered, whether or not it took the alert", body = TrialReport),
     (status = 400, description = "The body is malformed, or names no known receiver", body = ApiError),
-    (status = 413, description = "The body is over 16 KiB", body = ApiError),
-    (status = 415, description = "The body is not declared as JSON", body = ApiError),
 ))]
 async fn test_alert(
     State(hub): State<Arc<Hub>>,

@@ -27,6 +27,7 @@ use crate::{
     hub::{Hub, Status},
     operations::OperationsView,
     report::Event,
+    web::pages::failed,
 };
 
 const MOST_ENTRIES: u32 = 200;
@@ -60,8 +61,8 @@ fn no_node(name: &str) -> ApiError {
     (status = 200, description = "The cluster and the collector", body = Status),
 ))]
 async fn nodes(State(hub): State<Arc<Hub>>) -> Response {
-    let answer = hub.with_status(|node| node, |_, status| Json(status).into_response());
-    answer.await.unwrap_or_else(|error| crate::web::pages::failed(&error))
+    let answer = hub.with_status(|status| Json(status).into_response());
+    answer.await.unwrap_or_else(|error| failed(&error))
 }
 
 /// Get one node

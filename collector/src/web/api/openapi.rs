@@ -41,6 +41,10 @@ const REFUSALS: [(&str, &str); 3] = [
     ("503", "Kubernetes cannot check the token now"),
 ];
 
+/// And any that takes a body.
+const BODY_REFUSALS: [(&str, &str); 2] =
+    [("413", "The body is over 16 KiB"), ("415", "The body is not declared as JSON")];
+
 pub(super) fn endpoint() -> Endpoint {
     routes!(openapi)
 }
@@ -131,7 +135,8 @@ fn document() -> OpenApi {
 
 fn add_refusals(operation: &mut Operation) {
     let responses = &mut operation.responses.responses;
-    for (status, cause) in REFUSALS {
+    let of_body = operation.request_body.iter().flat_map(|_| BODY_REFUSALS);
+    for (status, cause) in REFUSALS.into_iter().chain(of_body) {
         let description = match responses.get(status) {
             Some(RefOr::T(own)) => format!("{}, or {cause}", own.description),
             _ => cause.to_owned(),

@@ -29,6 +29,7 @@ use crate::{
     history::History,
     hub::Hub,
     report::NodeName,
+    text::causes,
 };
 
 /// On a node's own page, an obstacle does not say which nodes meet it.
@@ -165,7 +166,7 @@ pub(super) async fn page(
     // Its findings matter most, and need no store.
     let (mut past, store_error) = match Past::of(&hub, &close_up, start, now).await {
         Ok(past) => (past, None),
-        Err(error) => (Past::default(), Some(crate::text::causes(&error))),
+        Err(error) => (Past::default(), Some(causes(&error))),
     };
     past.catch_up(&close_up);
     let series = past.history.series_since(start);

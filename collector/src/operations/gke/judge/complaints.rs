@@ -4,11 +4,11 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Case;
 use crate::{
-    kubernetes::clean,
     operations::gke::{
         container::{Condition, Job, JobKind, Pool, PoolStatus},
         zones::{Event, Target},
     },
+    text::clean,
 };
 
 /// A group that still wants a VM keeps trying, so an older failure is no longer the present.

@@ -3,7 +3,6 @@
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    kubernetes::clean,
     operations::{
         Operation, OperationState, Source,
         gke::{
@@ -12,6 +11,7 @@ use crate::{
             zones::Event,
         },
     },
+    text::clean,
 };
 
 const JOBS_SHOWN_FOR: SignedDuration = SignedDuration::from_hours(24);

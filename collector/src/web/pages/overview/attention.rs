@@ -109,7 +109,7 @@ impl Concern<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::web::pages::fixtures::{ailing, fleet, unseen};
+    use crate::fleet::fixtures::{ailing, fleet, unseen};
 
     #[test]
     fn one_cause_on_forty_nodes_is_shown_once() {

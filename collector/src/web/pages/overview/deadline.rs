@@ -106,7 +106,7 @@ mod tests {
     use super::*;
     use crate::{
         finding::Code,
-        web::pages::fixtures::{NOW, ailing, fleet, node, unseen},
+        fleet::fixtures::{NOW, ailing, fleet, node, unseen},
     };
 
     fn answer(nodes: impl IntoIterator<Item = Glance>) -> String {

@@ -143,7 +143,7 @@ mod tests {
     use super::*;
     use crate::{
         finding::Severity,
-        web::pages::fixtures::{ailing, listed, node},
+        fleet::fixtures::{ailing, listed, node},
     };
 
     fn filter(address: &str) -> Result<Filter, String> {

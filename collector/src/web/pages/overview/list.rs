@@ -136,7 +136,7 @@ fn choices<T: Copy + Ord + ToString>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::web::pages::fixtures::{fleet, node};
+    use crate::fleet::fixtures::{fleet, node};
 
     #[test]
     fn pages_keep_the_filter_and_end_with_the_list() {

@@ -95,7 +95,7 @@ fn group<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::web::pages::fixtures::node;
+    use crate::fleet::fixtures::node;
 
     fn crowd(size: usize, pools: usize, critical: usize) -> Vec<Glance> {
         let one = |n: usize| Glance {

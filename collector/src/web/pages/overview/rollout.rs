@@ -108,8 +108,8 @@ fn numbers(version: &str) -> Vec<u64> {
 mod tests {
     use super::*;
     use crate::{
+        fleet::fixtures::{listed, node, operation},
         operations::OperationState,
-        web::pages::fixtures::{listed, node, operation},
     };
 
     #[test]

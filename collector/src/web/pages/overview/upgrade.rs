@@ -68,8 +68,8 @@ mod tests {
     use super::*;
     use crate::{
         finding::{Code, Severity},
+        fleet::fixtures::{NOW, ailing, fleet, node, operation, unseen},
         operations::{Assessment, OperationState, OperationsView},
-        web::pages::fixtures::{NOW, ailing, fleet, node, operation, unseen},
     };
 
     /// The answer for a well cluster whose drains would finish, after `change`.

@@ -6,9 +6,9 @@ use super::*;
 use crate::{
     config::RuleSettings,
     finding::Severity,
+    fleet::fixtures::NOW,
     fleet::simulation::{GIB, healthy},
     rules::gauges,
-    web::pages::fixtures::NOW,
 };
 
 /// A chart of a disk whose line is at 10 GiB. Readings are seconds ago and GiB left.

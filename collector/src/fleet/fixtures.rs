@@ -1,4 +1,4 @@
-//! Fleets for the pages' tests.
+//! Overviews for the tests of what shows them.
 
 use jiff::{SignedDuration, Timestamp};
 
@@ -23,8 +23,10 @@ pub fn node(name: &str, pool: &str, zone: &str) -> Glance {
         zone: known(zone),
         health: Health::Healthy,
         findings: Vec::new(),
+        checks: Vec::new(),
         doubt: None,
         presence: Presence::Reporting,
+        uid: None,
         kubelet_version: None,
         is_cordoned: false,
         deployment: None,
