@@ -401,10 +401,10 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
           resources:
             limits:
-              memory: 64Mi
+              memory: 32Mi
             requests:
               cpu: 10m
-              memory: 32Mi
+              memory: 16Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             runAsUser: 0

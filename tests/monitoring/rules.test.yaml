@@ -66,6 +66,18 @@ tests:
         expr: count by (alertname) (ALERTS{alertstate="firing"})
         exp_samples: [{value: 1, labels: '{alertname="ForenodeSeesNoNodes"}'}]
 
+  - name: a standby may be away for a roll-out or a node's repair, but not for good
+    interval: 1m
+    input_series:
+      - {series: 'forenode_build_info{job="forenode",namespace="ops"}', values: 1x70}
+      - {series: 'forenode_leader{job="forenode",namespace="ops",pod="a"}', values: 1x70}
+      - {series: 'forenode_leader{job="forenode",namespace="ops",pod="b"}', values: 0x4 stale _x19 0x4 stale}
+    promql_expr_test:
+      - {eval_time: 55m, expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', exp_samples: []}
+      - eval_time: 65m
+        expr: count by (alertname) (ALERTS{alertstate="firing"})
+        exp_samples: [{value: 1, labels: '{alertname="ForenodeNoStandby"}'}]
+
   - name: another release does not answer for this one
     interval: 1m
     input_series:

@@ -106,10 +106,11 @@ agent:
   skipChecks: []
   # A dead node counts against this, so a small figure lets a few of them stop a roll-out.
   maxUnavailable: 34%
-  # A CPU limit would slow the probes, and read as a slow kubelet.
+  # It uses about 1m and 7Mi: see docs/performance.md. The rest of the CPU request is its share on a
+  # busy node. A CPU limit would slow the probes, and read as a slow kubelet.
   resources:
-    requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 64Mi}
+    requests: {cpu: 10m, memory: 16Mi}
+    limits: {memory: 32Mi}
   podAnnotations: {}
   extraArgs: []
   extraEnv: []

@@ -4,6 +4,10 @@
 {{- $name | replace "." "-" | trunc 48 | trimSuffix "-" -}}
 {{- end -}}
 
+{{- define "forenode.replicas" -}}
+{{- .Values.collector.replicas | default (ternary 1 2 (empty (include "forenode.databaseSecret" .))) -}}
+{{- end -}}
+
 {{/* These three take (list $ COMPONENT). */}}
 {{- define "forenode.selector" -}}
 app.kubernetes.io/name: forenode

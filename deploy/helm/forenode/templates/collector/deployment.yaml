@@ -1,7 +1,7 @@
 {{- $name := include "forenode.name" . -}}
 {{- $database := include "forenode.databaseSecret" . -}}
 {{- $hasVolume := and .Values.persistence.enabled (not $database) -}}
-{{- $replicas := int (.Values.collector.replicas | default (ternary 1 2 (empty $database))) -}}
+{{- $replicas := int (include "forenode.replicas" .) -}}
 {{- if and (gt $replicas 1) (not $database) -}}
   {{- fail "More than one of collector.replicas needs database.existingSecret." -}}
 {{- end -}}

@@ -10,6 +10,9 @@
 {{- if $rule.findings -}}
   {{- $files = append $files "files/findings.rules.yaml" -}}
 {{- end -}}
+{{- if gt (int (include "forenode.replicas" .)) 1 -}}
+  {{- $files = append $files "files/standby.rules.yaml" -}}
+{{- end -}}
 {{- $groups := list -}}
 {{- range $files -}}
   {{- $groups = concat $groups ($.Files.Get . | replace `job="forenode"` $target | fromYaml).groups -}}
