@@ -10,11 +10,14 @@ use tempfile::TempDir;
 
 use crate::report;
 
-const NODES: usize = 20;
+/// Each costs 138,000 reports on each engine.
+const NODES: usize = 5;
 /// A day past the retention, so that it deletes as much as it adds.
 const DAYS: i32 = 8;
 /// 15,000 nodes then fit in the chart's default volume, with room for a backup.
 const TARGET_KIB: f64 = 340.0;
+/// With their indexes. The whole database's size also follows its catalogue, which shrinks by more.
+const SIZE_OF_TABLES: &str = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
 
 /// Prints the figures, and returns whether they meet their target.
 pub fn run(full: bool) -> bool {
@@ -36,12 +39,14 @@ pub fn run(full: bool) -> bool {
     let on_postgres = || {
         let server = Postgres::start();
         let store = block_on(postgres::lead(&server.url()));
-        let size = || server.sql("SELECT pg_database_size('nodes')").trim().parse::<u64>();
-        let empty = size().expect("a size");
+        let size = || {
+            // Days pass in seconds here, which autovacuum cannot follow.
+            server.sql("VACUUM FULL");
+            server.sql(SIZE_OF_TABLES).trim().parse::<u64>().expect("a size")
+        };
+        let empty = size();
         block_on(crowd::live_through(NODES, DAYS, &store));
-        // Days pass in seconds here, which autovacuum cannot follow.
-        server.sql("VACUUM FULL");
-        size().expect("a size") - empty
+        size() - empty
     };
     [("disk, SQLite", on_sqlite()), ("disk, PostgreSQL", on_postgres())].into_iter().fold(
         true,
