@@ -75,7 +75,6 @@ fn the_agent_is_small_idle_and_flat_with_few_pods_and_with_110() {
         lab::sleep_until(start + period * number);
         subjects.iter_mut().for_each(Subject::sample);
     }
-    watch.await_checks(&CHECKS, CheckState::Ok);
 
     let mut misses = Vec::new();
     for Subject { name, node, samples, .. } in subjects {
@@ -94,5 +93,6 @@ fn the_agent_is_small_idle_and_flat_with_few_pods_and_with_110() {
         let is_flat = kib[PERIODS as usize] <= kib[1] + SLACK_KIB;
         misses.extend((name == "forenode-agent" && !(is_light && is_flat)).then_some(line));
     }
+    watch.await_checks(&CHECKS, CheckState::Ok);
     assert!(misses.is_empty(), "{misses:#?}");
 }
