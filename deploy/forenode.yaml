@@ -524,7 +524,7 @@ spec:
             failureThreshold: 6
           resources:
             limits:
-              memory: 1Gi
+              memory: 2Gi
             requests:
               cpu: 50m
               memory: 128Mi

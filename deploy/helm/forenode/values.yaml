@@ -124,7 +124,7 @@ collector:
   tolerations: []
   resources:
     requests: {cpu: 50m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 2Gi}
   podAnnotations: {}
   extraArgs: []
   # For a receiver's {env: NAME}, give {name: NAME, valueFrom: {secretKeyRef: {name: SECRET, key: KEY}}}.

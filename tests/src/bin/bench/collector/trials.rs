@@ -33,15 +33,20 @@ fn count(load: &Load, metric: &str) -> u64 {
     whole(load.collector.metric(metric).unwrap_or_default())
 }
 
-/// It asks the collector only once every agent is connected, since a scrape is a load of its own.
-pub fn await_healthy(load: &Load) {
+/// Returns how long the agents took to connect. It asks the collector only then, since a scrape is
+/// a load of its own.
+pub fn await_healthy(load: &Load) -> Duration {
     let (all, start) = (load.agents.all.len() as u64, Instant::now());
-    while load.agents.sum(|it| it.is_connected.into()) < all
-        || count(load, "forenode_nodes{health=\"healthy\"}") < all
-    {
-        assert!(start.elapsed() < LONGEST_WAIT, "not every node became healthy");
-        thread::sleep(Duration::from_millis(500));
-    }
+    let await_all = |so_far: &dyn Fn() -> u64| {
+        while so_far() < all {
+            assert!(start.elapsed() < LONGEST_WAIT, "not every node became healthy");
+            thread::sleep(Duration::from_millis(500));
+        }
+    };
+    await_all(&|| load.agents.sum(|it| it.is_connected.into()));
+    let connected_after = start.elapsed();
+    await_all(&|| count(load, "forenode_nodes{health=\"healthy\"}"));
+    connected_after
 }
 
 /// Does `work` while the collector is scraped, and its page is open, more often than is usual.
@@ -156,14 +161,15 @@ pub fn restart(load: &mut Load, full: bool) -> bool {
     load.collector.process.end(Signal::SIGKILL);
     let start = Instant::now();
     load.collector.start_again();
-    await_healthy(load);
+    let connected = start.elapsed() + await_healthy(load);
     let took = start.elapsed();
     if full {
         thread::sleep(WATCHED_AFTER_RESTART.saturating_sub(took));
     }
     let findings = load.receiver.deliveries().into_iter().flat_map(|it| it.alert.findings);
     let others: BTreeSet<_> = findings.map(|it| it.code).filter(|code| code != NOTICE).collect();
-    let figures = format!("all healthy after {took:.1?}; false alerts: {others:?}");
+    let figures =
+        format!("connected after {connected:.1?}, healthy {took:.1?}; false alerts: {others:?}");
     let is_quick = took <= RETURN_TARGET || cfg!(debug_assertions);
     report(
         "  restart",
