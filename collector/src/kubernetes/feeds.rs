@@ -136,7 +136,7 @@ pub(super) async fn pods(hub: &Hub, client: &Client, stock: &Stock) {
         Update::Broken(reason) => report(hub, Feed::Pods, Err(reason)),
     };
     let trim = |pod: Pod| {
-        let seen = (pod.metadata.uid.clone()?, PodObject::new(pod.clone()), PodName::of(&pod));
+        let seen = (pod.metadata.uid.clone()?, PodObject::new(&pod), PodName::of(&pod));
         Some((seen, Trimmed::from(pod).0))
     };
     let tell = |update| tell(stock.take_share(Kind::Pod, update));

@@ -74,27 +74,27 @@ pub enum PodHealth<'a> {
 impl PodObject {
     /// `None` for a pod that says nothing of its node: one that is unscheduled, ending, a Job's,
     /// without a controller, or failing through a fault of its own.
-    pub fn new(pod: Pod) -> Option<Self> {
-        let meta = pod.metadata;
-        let mut owners = meta.owner_references.into_iter().flatten();
+    pub fn new(pod: &Pod) -> Option<Self> {
+        let meta = &pod.metadata;
+        let mut owners = meta.owner_references.iter().flatten();
         let owner = owners.find(|owner| owner.controller == Some(true))?;
         if meta.deletion_timestamp.is_some() || matches!(owner.kind.as_str(), "Job" | "Node") {
             return None;
         }
-        let labels = meta.labels.unwrap_or_default();
-        let hash = labels.get("pod-template-hash");
+        let label = |name: &str| meta.labels.as_ref()?.get(name);
+        let hash = label("pod-template-hash");
         let deployment = hash.and_then(|hash| owner.name.strip_suffix(hash)?.strip_suffix('-'));
         let name = match deployment {
             Some(deployment) => format!("Deployment/{deployment}"),
             None => format!("{}/{}", owner.kind, owner.name),
         };
-        let revision = hash.or_else(|| labels.get("controller-revision-hash"));
+        let revision = hash.or_else(|| label("controller-revision-hash"));
         Some(Self {
-            name: clean(&meta.name?),
-            node: pod.spec?.node_name?.parse().ok()?,
-            workload: Workload { namespace: clean(&meta.namespace?), name: clean(&name) },
+            name: clean(meta.name.as_ref()?),
+            node: pod.spec.as_ref()?.node_name.as_ref()?.parse().ok()?,
+            workload: Workload { namespace: clean(meta.namespace.as_ref()?), name: clean(&name) },
             revision: revision.cloned().unwrap_or_default(),
-            state: State::of(&pod.status?, meta.creation_timestamp?.0)?,
+            state: State::of(pod.status.as_ref()?, meta.creation_timestamp.as_ref()?.0)?,
         })
     }
 
@@ -193,7 +193,7 @@ pub(crate) mod tests {
     }
 
     pub fn trim(pod: Value) -> Option<PodObject> {
-        PodObject::new(serde_json::from_value(pod).unwrap())
+        PodObject::new(&serde_json::from_value(pod).unwrap())
     }
 
     fn after(seconds: i64) -> Timestamp {

@@ -3,7 +3,12 @@
 mod proxy;
 mod shelf;
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Json, Router,
@@ -13,6 +18,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 use tokio::{sync::mpsc, time};
@@ -165,14 +171,23 @@ async fn answer(
         uri.path().contains(&format!("/{version}/"))
     };
     let mut rest = shelf.objects().enumerate().skip(start).filter(|(_, it)| is_asked_for(it));
-    let mut items: Vec<_> = rest.by_ref().take(size).map(|(_, it)| it.clone()).collect();
-    // Only the list has a type.
-    for item in items.iter_mut().filter_map(Value::as_object_mut) {
-        item.retain(|key, _| key != "kind" && key != "apiVersion");
-    }
+    let items = rest.by_ref().take(size).map(|(_, it)| untyped(it)).collect();
     let next = rest.next().map(|(place, _)| place.to_string());
     let metadata = json!({"continue": next, "resourceVersion": shelf.version().to_string()});
-    Json(json!({"metadata": metadata, "items": items})).into_response()
+    Json(Page { metadata, items }).into_response()
+}
+
+/// It borrows its items, since a benchmark's collector waits for each page.
+#[derive(Serialize)]
+struct Page<'a> {
+    metadata: Value,
+    items: Vec<BTreeMap<&'a String, &'a Value>>,
+}
+
+/// Only the list has a type.
+fn untyped(item: &Value) -> BTreeMap<&String, &Value> {
+    let fields = item.as_object().into_iter().flatten();
+    fields.filter(|(key, _)| !["kind", "apiVersion"].contains(&key.as_str())).collect()
 }
 
 /// Streams the changes after version `seen`, until `life` is over.
