@@ -20,6 +20,8 @@ fn a_stopped_api_server_is_named_and_agents_reconnect_without_it() {
 
     watch.await_checks(&["runtime"], CheckState::Ok);
 
+    // The full run keeps the worse case, in which it outlives the outage and marks every node.
+    let controllers = (!lab::is_full_run()).then(stop_the_controller_manager);
     let fault = Fault::stop("apiserver");
     let stopped = Instant::now();
     watch.await_finding(CLUSTER, "control-plane-unreachable", Warning);
@@ -37,15 +39,15 @@ fn a_stopped_api_server_is_named_and_agents_reconnect_without_it() {
     if lab::is_full_run() {
         watch.await_checks(&["runtime"], CheckState::Unknown);
         watch.log("no agent can tell how its runtime is");
-    }
-    // With the server's start, even the short outage can outlast a Lease. Every node then counts as
-    // not ready until its kubelet has been heard again, which must not page.
-    for node in NODES {
-        watch.allow(node, &["node-not-ready/api-unreachable", "node-not-ready/unknown"]);
+        // After so long, every node counts as not ready until its kubelet has been heard again.
+        for node in NODES {
+            watch.allow(node, &["node-not-ready/api-unreachable", "node-not-ready/unknown"]);
+        }
     }
     // Time for a probe to be made, and to be taken for a hang.
     lab::sleep_until(stopped + lab::span(30, 200));
     drop(fault);
+    drop(controllers);
     watch.await_checks(&["runtime"], CheckState::Ok);
     watch.await_healthy();
     lab::until("the restart to be listed", Pod::collector, |new| {
@@ -65,6 +67,17 @@ fn a_new_agent_reports_while_dns_is_down() {
     await_reports(&watch, &[GKE]);
     drop(fault);
     watch.end();
+}
+
+/// A real one loses its election 10 s into an outage, and exits. The lab's holds none, and would mark
+/// the nodes by Leases that it has not yet seen renewed, as late as in the next scenario.
+fn stop_the_controller_manager() -> Fault {
+    let stopped = Fault::stop("controller-manager");
+    Fault::undone_by(move || {
+        let ready = || lab::attempt("kubectl get --raw /readyz");
+        let _ = lab::until("the API server", ready, Result::is_ok);
+        drop(stopped);
+    })
 }
 
 /// Waits for a snapshot from each of these nodes that is newer than this call.
