@@ -65,9 +65,14 @@ impl Access {
             StatusCode::OK => return Ok(response),
             StatusCode::UNAUTHORIZED => {
                 ": it cannot reach the API server to check the agent's token, or takes no tokens"
+                    .to_owned()
             }
-            StatusCode::FORBIDDEN => ": the agent's account may not get nodes/metrics",
-            _ => "",
+            // The kubelet names the subresource after the first part of the path.
+            StatusCode::FORBIDDEN => format!(
+                ": the agent's account may not get nodes/{}",
+                path.split(['/', '?']).next().unwrap_or(path)
+            ),
+            _ => String::new(),
         };
         Err(format!("the kubelet answered {} for /{path}{hint}", response.status()))
     }

@@ -1,9 +1,12 @@
 //! What an agent reports, as validated domain types. `decode` makes them from the wire messages.
 
 pub mod decode;
+mod disk;
 mod identity;
 mod kernel_log;
+mod kubelet;
 mod load;
+mod memory;
 mod runtime;
 mod snapshot;
 mod storage;
@@ -14,19 +17,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::{
-    identity::{BoshInstance, CloudInstance, Identity, NodeName, Platform},
-    kernel_log::{Burst, KernelFault, KernelFaultKind, KernelLog},
-    load::{Cpu, CpuPeriod, KernelMemory, Limit, Limits, PodUse, TopPods},
-    runtime::{Certificate, Certificates, Runtime, RuntimeFault},
-    snapshot::{
-        AgentStatus, BoshJobs, DiskRole, DiskUsage, Filesystem, Gap, Healthz, Kubelet,
-        MalformedKey, Memory, Metadata, NoticeKind, Pressure, Sight, Snapshot, Supply,
-    },
-    storage::{
-        DeviceActivity, DiskHealth, MountServer, RecordedErrors, Storage, WaitingMount,
-        WriteFailure, WriteProbe,
-    },
-    thresholds::{Level, Line, Signal, Threshold, Thresholds},
+    disk::*, identity::*, kernel_log::*, kubelet::*, load::*, memory::*, runtime::*, snapshot::*,
+    storage::*, thresholds::*,
 };
 
 /// Time since a machine booted, on its own monotonic clock.

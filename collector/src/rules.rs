@@ -25,6 +25,7 @@ mod mounts;
 mod notices;
 mod platforms;
 mod pods;
+mod pressure;
 mod readiness;
 mod remedy;
 mod restarts;

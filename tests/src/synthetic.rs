@@ -71,6 +71,7 @@ pub fn snapshot(uptime_ms: u64) -> Snapshot {
                 available_bytes: 70 * GIB,
                 inodes: 6_000_000,
                 inodes_free: 5_000_000,
+                used_by: None,
             }],
         }),
         memory: Some(MemoryCheck {
@@ -80,6 +81,7 @@ pub fn snapshot(uptime_ms: u64) -> Snapshot {
             kernel_available_bytes: Some(6 * GIB),
             pressure: None,
             source: "cgroup v2".into(),
+            used_by: None,
         }),
         kubelet: Some(KubeletCheck {
             sight: sight(State::Measured),

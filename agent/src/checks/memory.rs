@@ -56,6 +56,7 @@ fn measure(host: &HostRoot) -> anyhow::Result<MemoryCheck> {
     let (usage, inactive_file, source) = usage_and_inactive_file(host, &meminfo)?;
     let working_set = usage.saturating_sub(inactive_file);
     Ok(MemoryCheck {
+        used_by: None,
         sight: Some(wire::measured()),
         capacity_bytes,
         available_bytes: capacity_bytes.saturating_sub(working_set),

@@ -83,6 +83,7 @@ pub enum Code {
     InodesLow,
     InodesFilling,
     MemoryLow,
+    MemoryFilling,
     MemoryThrashing,
     KubeletUnhealthy,
     KubeletSlow,
@@ -153,6 +154,7 @@ pub enum Code {
     KernelLockup,
     KernelOops,
     HardwareError,
+    GpuFault,
     KernelPattern,
     KernelLogFlood,
     PidsLow,
@@ -178,7 +180,7 @@ impl Code {
             Self::DiskLow | Self::DiskFilling | Self::InodesLow | Self::InodesFilling => {
                 Check::Disk
             }
-            Self::MemoryLow | Self::MemoryThrashing => Check::Memory,
+            Self::MemoryLow | Self::MemoryFilling | Self::MemoryThrashing => Check::Memory,
             Self::KubeletUnhealthy | Self::KubeletSlow | Self::KubeletRestarting => Check::Kubelet,
             Self::MetadataKeysMissing | Self::MetadataMalformed => Check::Metadata,
             Self::PreemptionNotice | Self::MaintenanceNotice => Check::Notices,
@@ -199,6 +201,7 @@ impl Code {
             | Self::KernelLockup
             | Self::KernelOops
             | Self::HardwareError
+            | Self::GpuFault
             | Self::KernelPattern
             | Self::KernelLogFlood => Check::KernelLog,
             Self::PidsLow

@@ -1,6 +1,7 @@
 //! A machine: one life of a node, from a boot to its end.
 
 mod clock;
+mod disks;
 mod limits;
 
 use std::collections::BTreeMap;
@@ -210,15 +211,6 @@ impl Machine {
         for &kind in &snapshot.notices {
             let notice = ActiveNotice { since: now, uptime: snapshot.uptime, outlived: false };
             self.notices.entry(kind).or_insert(notice);
-        }
-    }
-
-    fn follow_disks(&mut self, snapshot: &Snapshot) {
-        if let Some(filesystems) = snapshot.disk.measured() {
-            self.trends.retain(|path, _| filesystems.iter().any(|disk| disk.path == *path));
-        }
-        for (filesystem, usage) in snapshot.measured_disks() {
-            self.trends.entry(filesystem.path.clone()).or_default().record(snapshot.uptime, *usage);
         }
     }
 }

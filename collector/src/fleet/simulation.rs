@@ -1,5 +1,8 @@
 //! A fleet in virtual time, for tests of the fleet and its rules.
 
+mod disk;
+mod kubelet;
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,9 +14,8 @@ use crate::{
     departures::{Departure, DepartureId, Summary},
     finding::Finding,
     report::{
-        AgentStatus, CloudInstance, DiskRole, DiskUsage, Event, EventId, EventKind, Filesystem,
-        Healthz, Identity, Kubelet, Level, Memory, Metadata, Platform, Sight, Signal, Snapshot,
-        Supply, Threshold, Thresholds,
+        AgentStatus, CloudInstance, DiskUsage, Event, EventId, EventKind, Filesystem, Identity,
+        Memory, Metadata, Platform, Sight, Snapshot, Supply, Thresholds,
     },
 };
 
@@ -27,7 +29,6 @@ pub fn secs(seconds: i64) -> SignedDuration {
 
 /// A healthy GKE node that has been up for a day, with a 100 GiB disk half used.
 pub fn healthy() -> Snapshot {
-    let hard = |signal, level| Threshold { signal, soft: false, level };
     let keys = "instance-template kube-labels kubelet-config kubeconfig cluster-name configure-sh cluster-uid";
     Snapshot {
         uptime: secs(86_400),
@@ -40,41 +41,14 @@ pub fn healthy() -> Snapshot {
             cluster_location: Some("us-central1".into()),
             ..CloudInstance::default()
         }),
-        thresholds: Some(Thresholds {
-            assumed: false,
-            source: "kubelet-config.yaml".into(),
-            eviction: vec![
-                hard(Signal::MemoryAvailable, Level::Quantity(100 * MIB)),
-                hard(Signal::NodefsAvailable, Level::Percent(10.0)),
-                hard(Signal::NodefsInodesFree, Level::Percent(5.0)),
-            ],
-            image_gc_high_percent: 85,
-            image_gc_low_percent: 80,
-        }),
-        disk: Sight::Measured(vec![Filesystem {
-            path: "/var".into(),
-            device: "/dev/sda1".into(),
-            fs_type: "ext4".into(),
-            roles: vec![DiskRole::Nodefs, DiskRole::Imagefs],
-            usage: Sight::Measured(DiskUsage {
-                bytes: Supply { capacity: 100 * GIB, available: 50 * GIB },
-                inodes: Some(Supply { capacity: 1_000_000, available: 900_000 }),
-            }),
-        }]),
+        thresholds: Some(kubelet::thresholds()),
+        disk: Sight::Measured(vec![disk::half_used()]),
+        kubelet: Sight::Measured(kubelet::healthy()),
         memory: Sight::Measured(Memory {
             bytes: Supply { capacity: 16 * GIB, available: 8 * GIB },
             kernel_available_bytes: Some(10 * GIB),
             pressure: None,
             source: "cgroup v2".into(),
-        }),
-        kubelet: Sight::Measured(Kubelet {
-            healthz: Healthz::Ok,
-            latency: SignedDuration::from_millis(2),
-            failing_for: secs(0),
-            outcome_for: secs(0),
-            detail: None,
-            restarts: Vec::new(),
-            url: "http://127.0.0.1:10248/healthz".into(),
         }),
         metadata: Sight::Measured(Metadata {
             keys: keys.split(' ').map(Into::into).collect(),

@@ -3,10 +3,13 @@
 //! A newer agent may send enum values that this collector does not know. Those are skipped, or read
 //! as "cannot tell"; only what no agent could mean is refused.
 
-mod checks;
+mod disk;
 mod field;
 mod kernel_log;
+mod kubelet;
 mod load;
+mod memory;
+mod platform;
 mod runtime;
 mod storage;
 
@@ -57,14 +60,14 @@ pub fn snapshot(wire: &v1::Snapshot) -> Result<Snapshot, Malformed> {
         uptime: duration("snapshot.uptime_ms", wire.uptime_ms)?,
         agent: wire.agent.as_ref().map(agent_status).transpose()?.unwrap_or_default(),
         instance: wire.instance.as_ref().map(instance).transpose()?,
-        thresholds: wire.thresholds.as_ref().map(checks::thresholds).transpose()?,
-        disk: checks::disk(wire.disk.as_ref())?,
-        memory: checks::memory(wire.memory.as_ref())?,
-        kubelet: checks::kubelet(wire.kubelet.as_ref())?,
-        metadata: checks::metadata(wire.metadata.as_ref())?,
-        notice_watch: checks::notice_watch(wire.notices.as_ref())?,
+        thresholds: wire.thresholds.as_ref().map(kubelet::thresholds).transpose()?,
+        disk: disk::disk(wire.disk.as_ref())?,
+        memory: memory::memory(wire.memory.as_ref())?,
+        kubelet: kubelet::kubelet(wire.kubelet.as_ref())?,
+        metadata: platform::metadata(wire.metadata.as_ref())?,
+        notice_watch: platform::notice_watch(wire.notices.as_ref())?,
         notices: list("notices.active", notices)?.iter().copied().filter_map(notice).collect(),
-        bosh: checks::bosh(wire.bosh.as_ref())?,
+        bosh: platform::bosh(wire.bosh.as_ref())?,
         storage: storage::storage(wire.storage.as_ref())?,
         mounts: storage::mounts(wire.mounts.as_ref())?,
         runtime: runtime::runtime(wire.runtime.as_ref())?,

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{
-    Certificates, CloudInstance, Cpu, KernelLog, Limits, Runtime, Storage, Thresholds, TopPods,
-    Uptime, WaitingMount,
+    Certificates, CloudInstance, Cpu, DiskUsage, Filesystem, KernelLog, Kubelet, Limits, Memory,
+    Runtime, Storage, Thresholds, TopPods, Uptime, WaitingMount,
 };
 use crate::{finding::Check, units};
 
@@ -171,61 +171,6 @@ impl Supply {
     }
 }
 
-/// One device.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Filesystem {
-    /// Its mount point on the host.
-    pub path: String,
-    /// The device's name.
-    pub device: String,
-    /// Such as `ext4`.
-    pub fs_type: String,
-    /// Why it matters.
-    pub roles: Vec<DiskRole>,
-    /// How full it is.
-    pub usage: Sight<DiskUsage>,
-}
-
-/// Why a filesystem matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum DiskRole {
-    /// It holds the kubelet's directory.
-    Nodefs,
-    /// It holds container images.
-    Imagefs,
-    /// The machine needs it.
-    System,
-    /// BOSH's ephemeral disk.
-    BoshEphemeral,
-    /// BOSH's persistent disk.
-    BoshPersistent,
-    /// The tmpfs for the pid files and sockets of BOSH jobs.
-    BoshRun,
-}
-
-/// How full a filesystem is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct DiskUsage {
-    /// In bytes.
-    pub bytes: Supply,
-    /// In inodes, where their number is fixed.
-    pub inodes: Option<Supply>,
-}
-
-/// The machine's memory.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Memory {
-    /// As the kubelet counts it.
-    pub bytes: Supply,
-    /// The kernel's `MemAvailable`.
-    pub kernel_available_bytes: Option<u64>,
-    /// Stalls on memory, where the kernel tracks them.
-    pub pressure: Option<Pressure>,
-    /// Where the kubelet's figure comes from.
-    pub source: String,
-}
-
 /// The share of time, from 0 to 100, in which tasks were stalled.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Pressure {
@@ -237,43 +182,6 @@ pub struct Pressure {
     pub full_avg10: f64,
     /// Every task, over 60 s.
     pub full_avg60: f64,
-}
-
-/// The kubelet's health.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
-pub struct Kubelet {
-    /// How the last call ended.
-    pub healthz: Healthz,
-    /// How long it took.
-    #[schema(value_type = String, format = Duration)]
-    pub latency: SignedDuration,
-    /// How long calls have failed, in any way.
-    #[schema(value_type = String, format = Duration)]
-    pub failing_for: SignedDuration,
-    /// How long they have ended in this very way.
-    #[schema(value_type = String, format = Duration)]
-    pub outcome_for: SignedDuration,
-    /// The error or the answer.
-    pub detail: Option<String>,
-    /// When it restarted in the last hour.
-    #[schema(value_type = Vec<String>)]
-    pub restarts: Vec<Uptime>,
-    /// What was called.
-    pub url: String,
-}
-
-/// How a call to healthz ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum Healthz {
-    /// It answered `ok`.
-    Ok,
-    /// The process is down or restarting.
-    Refused,
-    /// The process is there but stuck.
-    TimedOut,
-    /// It answered that it is not healthy.
-    Unhealthy,
 }
 
 /// GKE's instance attributes, by name.

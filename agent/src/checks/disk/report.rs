@@ -102,6 +102,7 @@ fn describe(result: &Probed, mounts: &[Mount]) -> Filesystem {
         available_bytes: usage.available_bytes.min(usage.capacity_bytes),
         inodes: usage.inodes,
         inodes_free: usage.inodes_free.min(usage.inodes),
+        used_by: None,
     }
 }
 

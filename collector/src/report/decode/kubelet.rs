@@ -1,0 +1,69 @@
+//! Decodes the kubelet's health and its thresholds.
+
+use forenode_proto::v1;
+
+use super::field::{
+    Decoded, Malformed, duration, durations, if_understood, list, optional_text, percent, sighted,
+    text,
+};
+use crate::report::{Healthz, Kubelet, Level, Signal, Threshold, Thresholds};
+
+pub(super) fn kubelet(check: Option<&v1::KubeletCheck>) -> Decoded<Kubelet> {
+    sighted(check, |check| check.sight.as_ref(), kubelet_health).map(if_understood)
+}
+
+fn kubelet_health(wire: &v1::KubeletCheck) -> Result<Option<Kubelet>, Malformed> {
+    use v1::kubelet_check::Outcome;
+    Ok(Some(Kubelet {
+        healthz: match wire.outcome() {
+            Outcome::Ok => Healthz::Ok,
+            Outcome::Refused => Healthz::Refused,
+            Outcome::TimedOut => Healthz::TimedOut,
+            Outcome::Unhealthy => Healthz::Unhealthy,
+            Outcome::Unspecified => return Ok(None),
+        },
+        latency: duration("kubelet.latency_ms", wire.latency_ms.into())?,
+        failing_for: duration("kubelet.failing_for_ms", wire.failing_for_ms)?,
+        outcome_for: duration("kubelet.outcome_for_ms", wire.outcome_for_ms)?,
+        detail: optional_text("kubelet.detail", &wire.detail)?,
+        restarts: durations("kubelet.restarts_uptime_ms", &wire.restarts_uptime_ms)?,
+        url: text("kubelet.healthz_url", &wire.healthz_url)?,
+    }))
+}
+
+pub(super) fn thresholds(wire: &v1::KubeletThresholds) -> Result<Thresholds, Malformed> {
+    let whole_percent = |field, value: u32| {
+        let percent = u8::try_from(value).ok().filter(|percent| *percent <= 100);
+        percent.ok_or_else(|| Malformed::new(field, format!("is {value}, which is over 100")))
+    };
+    let (high, low) = (wire.image_gc_high_percent, wire.image_gc_low_percent);
+    Ok(Thresholds {
+        assumed: wire.assumed,
+        source: text("thresholds.source", &wire.source)?,
+        eviction: list("thresholds.eviction", &wire.eviction)?
+            .iter()
+            .filter_map(|wire| threshold(wire).transpose())
+            .collect::<Result<_, _>>()?,
+        image_gc_high_percent: whole_percent("thresholds.image_gc_high_percent", high)?,
+        image_gc_low_percent: whole_percent("thresholds.image_gc_low_percent", low)?,
+    })
+}
+
+fn threshold(wire: &v1::EvictionThreshold) -> Result<Option<Threshold>, Malformed> {
+    use v1::eviction_threshold::{Level as WireLevel, Signal as WireSignal};
+    let signal = match wire.signal() {
+        WireSignal::MemoryAvailable => Signal::MemoryAvailable,
+        WireSignal::NodefsAvailable => Signal::NodefsAvailable,
+        WireSignal::NodefsInodesFree => Signal::NodefsInodesFree,
+        WireSignal::ImagefsAvailable => Signal::ImagefsAvailable,
+        WireSignal::ImagefsInodesFree => Signal::ImagefsInodesFree,
+        WireSignal::PidAvailable => Signal::PidAvailable,
+        WireSignal::Unspecified => return Ok(None),
+    };
+    let level = match wire.level {
+        Some(WireLevel::Quantity(amount)) => Level::Quantity(amount),
+        Some(WireLevel::Percent(share)) => Level::Percent(percent("eviction.percent", share)?),
+        None => return Ok(None),
+    };
+    Ok(Some(Threshold { signal, soft: wire.soft, level }))
+}
