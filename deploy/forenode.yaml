@@ -133,8 +133,9 @@ metadata:
     app.kubernetes.io/component: agent
     app.kubernetes.io/version: "0.1.0"
 rules:
+  # Never nodes/proxy, which allows running commands in containers.
   - apiGroups: [""]
-    resources: [nodes/metrics]
+    resources: [nodes/metrics, nodes/stats, nodes/healthz, nodes/configz]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

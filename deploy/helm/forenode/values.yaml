@@ -102,7 +102,8 @@ agent:
   # The collector expects an agent on every Linux node that has these labels.
   nodeSelector: {}
   # Checks not to run. Without kernel-log the agent gets no CAP_SYSLOG, and without both runtime and
-  # certificates no permission in Kubernetes. The others are storage, mounts, limits, cpu and top-pods.
+  # certificates no permission in Kubernetes: it then also cannot see a stuck sync loop, or name the pods
+  # that fill a disk. The others are storage, mounts, limits, cpu and top-pods.
   skipChecks: []
   # A dead node counts against this, so a small figure lets a few of them stop a roll-out.
   maxUnavailable: 34%

@@ -5,7 +5,8 @@ metadata:
   name: {{ include "forenode.name" . }}-agent
   {{- include "forenode.labels" (list . "agent") | nindent 2 }}
 rules:
+  # Never nodes/proxy, which allows running commands in containers.
   - apiGroups: [""]
-    resources: [nodes/metrics]
+    resources: [nodes/metrics, nodes/stats, nodes/healthz, nodes/configz]
     verbs: [get]
 {{- end }}
