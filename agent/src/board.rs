@@ -129,6 +129,11 @@ impl Board {
         self.readings.send_modify(|readings| readings.thresholds = Some(thresholds));
     }
 
+    /// The kubelet's thresholds, once they have been sought.
+    pub fn thresholds(&self) -> Option<v1::KubeletThresholds> {
+        self.readings.borrow().thresholds.clone()
+    }
+
     pub fn post_instance(&self, instance: Option<v1::CloudInstance>) {
         self.readings.send_modify(|readings| {
             readings.instance = instance;

@@ -6,17 +6,20 @@ mod names;
 mod places;
 mod probe;
 mod report;
+mod strain;
+mod users;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use forenode_proto::v1::{DiskCheck, Sight};
+use futures_util::future::OptionFuture;
 use tokio::{sync::watch, time::timeout};
 
 pub use self::{
     containerd::root as containerd_root,
     places::{BOSH_RUN, candidates},
 };
-use self::{names::Names, probe::Probes};
+use self::{names::Names, probe::Probes, users::Users};
 use super::kubelet::process::Process;
 use crate::{
     board::{Reading, Readings, Slot},
@@ -46,13 +49,19 @@ impl Reading for DiskCheck {
 
 pub async fn run(node: Arc<Node>, kubelet: watch::Receiver<Option<Process>>) {
     let (found, containerd_root) = watch::channel(node.survey.containerd_root.clone());
-    tokio::join!(containerd::follow_root(&node, found), measure(&node, kubelet, containerd_root));
+    let (users, asker) = users::pair(&node).unzip();
+    tokio::join!(
+        containerd::follow_root(&node, found),
+        measure(&node, kubelet, containerd_root, users),
+        OptionFuture::from(asker.map(|asker| asker.run(&node))),
+    );
 }
 
 async fn measure(
     node: &Node,
     kubelet: watch::Receiver<Option<Process>>,
     mut containerd_root: watch::Receiver<Option<PathBuf>>,
+    mut users: Option<Users>,
 ) {
     let _ = timeout(CONTAINERD_PATIENCE, containerd_root.changed()).await;
     let mut probes = Probes::default();
@@ -68,8 +77,11 @@ async fn measure(
         let results = probes.run(&node.host, places, probe::measure).await;
         let locations = results.iter().filter_map(|result| result.location.clone()).collect();
         let known = names.covering(node, locations).await;
-        let (reading, disks) = report::build(&results, known, node.platform());
+        let (mut reading, disks) = report::build(&results, known, node.platform());
         node.disks.send_replace(Some(disks));
+        if let Some(users) = &mut users {
+            users.add_to(node, &mut reading.filesystems, &results).await;
+        }
         node.board.post(reading, node.cadence.interval + worker::PATIENCE * 2);
     }
 }

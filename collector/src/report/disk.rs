@@ -1,8 +1,11 @@
 //! A node's filesystems.
 
+mod users;
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+pub use self::users::*;
 use super::{Sight, Supply};
 
 /// One device.
@@ -18,6 +21,9 @@ pub struct Filesystem {
     pub roles: Vec<DiskRole>,
     /// How full it is.
     pub usage: Sight<DiskUsage>,
+    /// What takes it up. The agent asks the kubelet only while it is under strain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used_by: Option<Box<Sight<DiskUsers>>>,
 }
 
 /// Why a filesystem matters.

@@ -1,7 +1,10 @@
 //! Filesystems that are short of bytes or inodes, or soon will be.
 
+mod users;
+
 use jiff::{SignedDuration, Timestamp};
 
+use self::users::{Span, Users};
 use super::{Blindness, Facts, Gauge, Judgement, Resource, forecast, gke, remedy};
 use crate::{
     finding::{Check, Code, Finding, Severity},
@@ -71,6 +74,8 @@ impl Disk<'_> {
         let left = gauge.resource.amount(gauge.supply.available);
         let summary = format!("{} has {left} left, {}", self.filesystem.path, gauge.standing());
         let mut finding = self.finding(code, severity, summary);
+        let users = Users::of(self.filesystem, gauge.resource, Span::Minutes);
+        users::explain(&mut finding, self.filesystem, users, users.and_then(Users::holder));
         if severity == Severity::Critical {
             let known = raised.and_then(|raised| raised.auto_repair_at);
             finding.auto_repair_at = known.or_else(|| self.repair_at(facts.now));
@@ -106,6 +111,12 @@ impl Disk<'_> {
             return;
         };
 
+        let is_slow = forecast.window >= SignedDuration::from_hours(1);
+        let span = if is_slow { Span::Hours } else { Span::Minutes };
+        let users = Users::of(filesystem, gauge.resource, span);
+        let filler = users.and_then(|users| users.filler(forecast.per_second));
+        // A pod's own writes are not a new node's first pulls.
+        let excuse = excuse.filter(|_| filler.is_none() || self.in_cleanup_band());
         let severity = if excuse.is_some() { Severity::Info } else { forecast.severity };
         let outcome = match (above_line, gauge.evicts()) {
             (true, true) => "the kubelet starts evicting pods",
@@ -114,10 +125,13 @@ impl Disk<'_> {
         };
         let what = if code == Code::InodesFilling { "running out of inodes" } else { "filling" };
         let left = units::roughly(forecast.left);
-        let summary = format!("{} is {what}: in about {left} {outcome}", filesystem.path);
+        let by = filler.map(|pod| format!(". Pod {} grows most", users::name(pod)));
+        let by = by.unwrap_or_default();
+        let summary = format!("{} is {what}: in about {left} {outcome}{by}", filesystem.path);
         let mut finding = self.finding(code, severity, summary);
         finding.evidence.insert(0, forecast.pace(gauge.resource));
         finding.evidence.extend(excuse.map(str::to_owned));
+        users::explain(&mut finding, filesystem, users, filler);
         let deadline = facts.now + forecast.left;
         finding.deadline = Some(deadline);
         finding.auto_repair_at = self.repair_at(deadline).filter(|_| above_line);

@@ -31,6 +31,8 @@ pub struct Location {
 pub struct Usage {
     pub capacity_bytes: u64,
     pub available_bytes: u64,
+    /// Unlike capacity less what is available, it leaves out the blocks kept for root.
+    pub used_bytes: u64,
     pub inodes: u64,
     pub inodes_free: u64,
 }
@@ -76,9 +78,11 @@ pub fn measure(host: &HostRoot, candidates: &[PathBuf]) -> Measurement {
             path => path?,
         };
         let (location, stats) = stat(host, &path).map_err(|cause| ReadError::new(&path, cause))?;
+        let used_blocks = stats.blocks().saturating_sub(stats.blocks_free());
         let usage = Usage {
             capacity_bytes: stats.blocks().saturating_mul(stats.fragment_size()),
             available_bytes: stats.blocks_available().saturating_mul(stats.fragment_size()),
+            used_bytes: used_blocks.saturating_mul(stats.fragment_size()),
             inodes: stats.files(),
             inodes_free: stats.files_free(),
         };

@@ -14,5 +14,6 @@ pub fn half_used() -> Filesystem {
             bytes: Supply { capacity: 100 * GIB, available: 50 * GIB },
             inodes: Some(Supply { capacity: 1_000_000, available: 900_000 }),
         }),
+        used_by: None,
     }
 }

@@ -2,8 +2,11 @@
 
 use forenode_proto::v1;
 
-use super::field::{Decoded, Malformed, by_path, list, sighted, supply, text};
-use crate::report::{DiskRole, DiskUsage, Filesystem, Sight};
+use super::field::{Decoded, Malformed, by_path, duration, list, sighted, supply, text};
+use crate::report::{
+    DiskAmount, DiskGrowth, DiskPod, DiskRole, DiskShares, DiskUsage, DiskUsers, Filesystem,
+    PodStorage, Sight,
+};
 
 pub(super) fn disk(check: Option<&v1::DiskCheck>) -> Decoded<Vec<Filesystem>> {
     let decoded = sighted(
@@ -27,6 +30,7 @@ fn filesystem(wire: &v1::Filesystem) -> Result<Filesystem, Malformed> {
         fs_type: text("filesystem.fs_type", &wire.fs_type)?,
         roles: wire.roles().filter_map(role).collect(),
         usage: sighted(Some(wire), |wire| wire.sight.as_ref(), usage)?,
+        used_by: wire.used_by.as_ref().map(users).transpose()?.map(Box::new),
     })
 }
 
@@ -49,4 +53,53 @@ fn role(wire: v1::filesystem::Role) -> Option<DiskRole> {
         Role::BoshRun => Some(DiskRole::BoshRun),
         Role::Unspecified => None,
     }
+}
+
+fn users(wire: &v1::DiskUse) -> Decoded<DiskUsers> {
+    let measure = |wire: &v1::DiskUse| {
+        Ok(DiskUsers {
+            bytes: wire.bytes.as_ref().map(shares).transpose()?,
+            inodes: wire.inodes.as_ref().map(shares).transpose()?,
+        })
+    };
+    sighted(Some(wire), |wire| wire.sight.as_ref(), measure)
+}
+
+fn shares(wire: &v1::DiskShares) -> Result<DiskShares, Malformed> {
+    Ok(DiskShares {
+        used: amount(wire.used.unwrap_or_default())?,
+        pods: amount(wire.pods.unwrap_or_default())?,
+        images: wire.images.map(amount).transpose()?,
+        top: list("used_by.top", &wire.top)?.iter().map(pod).collect::<Result<_, _>>()?,
+    })
+}
+
+fn pod(wire: &v1::DiskPod) -> Result<DiskPod, Malformed> {
+    use v1::disk_pod::Part;
+    Ok(DiskPod {
+        namespace: text("used_by.top.namespace", &wire.namespace)?,
+        name: text("used_by.top.name", &wire.name)?,
+        age: duration("used_by.top.age_ms", wire.age_ms)?,
+        used: amount(wire.used.unwrap_or_default())?,
+        mostly_in: match wire.mostly_in() {
+            Part::Volumes => Some(PodStorage::Volumes),
+            Part::Logs => Some(PodStorage::Logs),
+            Part::Layers => Some(PodStorage::Layers),
+            Part::Unspecified => None,
+        },
+    })
+}
+
+fn amount(wire: v1::DiskAmount) -> Result<DiskAmount, Malformed> {
+    let growth = |wire: v1::DiskGrowth| {
+        if wire.over_ms == 0 {
+            return Err(Malformed::new("used_by.over_ms", "is 0"));
+        }
+        Ok(DiskGrowth { amount: wire.amount, over: duration("used_by.over_ms", wire.over_ms)? })
+    };
+    Ok(DiskAmount {
+        amount: wire.amount,
+        recent: wire.recent.map(growth).transpose()?,
+        lasting: wire.lasting.map(growth).transpose()?,
+    })
 }

@@ -1,0 +1,141 @@
+//! Whether a filesystem is short enough, or falling fast enough, to ask what takes it up.
+
+use std::{collections::VecDeque, time::Duration};
+
+use forenode_proto::v1::{
+    KubeletThresholds,
+    eviction_threshold::{Level, Signal},
+    filesystem::Role,
+};
+use tokio::time::Instant;
+
+use super::probe::Usage;
+
+/// The collector's default for a filesystem on which the kubelet has no threshold.
+const RESERVE_PERCENT: u64 = 5;
+/// Four times the collector's default margin, so that names are there before a finding is.
+const NEAR_PERCENT: u64 = 10;
+/// A loss of one part in so many of the headroom is a strain. No forecast needs less.
+const HEADROOM_PARTS: u64 = 16;
+/// How long a loss is remembered: longer than the pause in a fill that moves once an hour.
+const MEMORY: Duration = Duration::from_hours(2);
+const PERIOD: Duration = Duration::from_mins(10);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Strain {
+    pub bytes: bool,
+    pub inodes: bool,
+}
+
+/// The most that was free in each recent period, oldest first.
+#[derive(Default)]
+pub struct Peaks(VecDeque<Peak>);
+
+struct Peak {
+    since: Instant,
+    bytes: u64,
+    inodes: u64,
+}
+
+impl Peaks {
+    pub fn strain(
+        &mut self,
+        usage: Usage,
+        roles: &[Role],
+        thresholds: Option<&KubeletThresholds>,
+        now: Instant,
+    ) -> Strain {
+        let (bytes, inodes) = (usage.available_bytes, usage.inodes_free);
+        self.0.retain(|peak| now - peak.since < MEMORY);
+        match self.0.back_mut().filter(|peak| now - peak.since < PERIOD) {
+            Some(peak) => {
+                (peak.bytes, peak.inodes) = (peak.bytes.max(bytes), peak.inodes.max(inodes))
+            }
+            None => self.0.push_back(Peak { since: now, bytes, inodes }),
+        }
+        let is_strained =
+            |capacity: u64, left: u64, peak: fn(&Peak) -> u64, signals: [Signal; 2]| {
+                let applies = |signal| {
+                    let mut by_role = [Role::Nodefs, Role::Imagefs].into_iter().zip(signals);
+                    by_role.any(|(role, its)| its == signal && roles.contains(&role))
+                };
+                let headroom = left.saturating_sub(first_line(thresholds, applies, capacity));
+                let lost = self.0.iter().map(peak).max().unwrap_or(left) - left;
+                capacity > 0
+                    && (headroom <= capacity / 100 * NEAR_PERCENT
+                        || lost >= headroom / HEADROOM_PARTS)
+            };
+        let of_bytes = [Signal::NodefsAvailable, Signal::ImagefsAvailable];
+        let of_inodes = [Signal::NodefsInodesFree, Signal::ImagefsInodesFree];
+        Strain {
+            bytes: is_strained(usage.capacity_bytes, bytes, |peak| peak.bytes, of_bytes),
+            inodes: is_strained(usage.inodes, inodes, |peak| peak.inodes, of_inodes),
+        }
+    }
+}
+
+#[allow(
+    clippy::cast_precision_loss,
+    clippy::cast_possible_truncation,
+    clippy::cast_sign_loss,
+    reason = "a rough line will do, and the cast saturates"
+)]
+fn first_line(
+    thresholds: Option<&KubeletThresholds>,
+    applies: impl Fn(Signal) -> bool,
+    capacity: u64,
+) -> u64 {
+    let amount = |level| match level {
+        Level::Quantity(amount) => amount,
+        Level::Percent(percent) => (capacity as f64 * percent / 100.0) as u64,
+    };
+    let all = thresholds.into_iter().flat_map(|it| &it.eviction);
+    let lines = all.filter(|it| applies(it.signal())).filter_map(|it| it.level.map(amount));
+    lines.fold(capacity / 100 * RESERVE_PERCENT, u64::max)
+}
+
+#[cfg(test)]
+mod tests {
+    use forenode_proto::v1::EvictionThreshold;
+
+    use super::*;
+
+    fn usage(available_bytes: u64) -> Usage {
+        Usage { capacity_bytes: 1000, available_bytes, ..Usage::default() }
+    }
+
+    #[test]
+    fn nearness_is_to_the_threshold_of_the_filesystems_own_role() {
+        let (signal, level) = (Signal::ImagefsAvailable.into(), Some(Level::Percent(40.0)));
+        let eviction = vec![EvictionThreshold { signal, soft: true, level }];
+        let thresholds = KubeletThresholds { eviction, ..KubeletThresholds::default() };
+        for (role, left, bytes) in [
+            (Role::Imagefs, 510, false),
+            (Role::Imagefs, 490, true),
+            (Role::Nodefs, 490, false),
+            (Role::Nodefs, 140, true),
+        ] {
+            let found =
+                Peaks::default().strain(usage(left), &[role], Some(&thresholds), Instant::now());
+            assert_eq!(found, Strain { bytes, inodes: false }, "{role:?} with {left}");
+        }
+    }
+
+    #[test]
+    fn a_loss_is_a_strain_until_it_is_given_back_or_is_old() {
+        let (mut peaks, start) = (Peaks::default(), Instant::now());
+        for (minute, left, expected) in [
+            (0, 800, false),
+            (1, 790, false),
+            (2, 740, true),
+            (3, 800, false),
+            (15, 740, true),
+            (100, 740, true),
+            (125, 740, false),
+        ] {
+            let now = start + Duration::from_mins(minute);
+            let strain = peaks.strain(usage(left), &[Role::Nodefs], None, now);
+            assert_eq!(strain.bytes, expected, "minute {minute}");
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Sorts the kubelet's figures by the filesystem that they lie on.
+//!
+//! A pod's `ephemeral-storage` will not do: it adds up parts that can be on different disks, and
+//! that were measured minutes apart.
+
+use std::collections::BTreeMap;
+
+use forenode_proto::v1::{disk_pod::Part, filesystem::Role};
+use jiff::Timestamp;
+
+use super::{
+    PodDisk,
+    summary::{FsStats, PodRef, PodStats, Summary},
+};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Figure {
+    pub bytes: u64,
+    pub inodes: u64,
+    pub at: Timestamp,
+}
+
+pub struct PodCharges {
+    pub started: Option<Timestamp>,
+    /// Those that have been measured.
+    pub parts: BTreeMap<Part, Figure>,
+}
+
+/// What one answer charges to one filesystem.
+pub struct Charges {
+    pub used: Figure,
+    pub images: Option<Figure>,
+    pub pods: BTreeMap<PodRef, PodCharges>,
+}
+
+impl Charges {
+    pub fn on(
+        disk: &PodDisk,
+        all: &[PodDisk],
+        summary: &Summary,
+        now: Timestamp,
+    ) -> Result<Self, &'static str> {
+        // The summary names no device, so a filesystem is known by its size, and then by its role.
+        let is_here = |stats: Option<&FsStats>, role| {
+            let fitting = all.iter().filter(|it| stats.is_some_and(|stats| fits(stats, it)));
+            fitting.max_by_key(|it| it.roles.contains(&role)).is_some_and(|it| it.path == disk.path)
+        };
+        let runtime = summary.node.runtime.as_ref();
+        let image_fs = runtime.and_then(|it| it.image_fs.as_ref());
+        let layer_fs = runtime.and_then(|it| it.container_fs.as_ref()).or(image_fs);
+        let has_volumes = is_here(summary.node.fs.as_ref(), Role::Nodefs);
+        let has_images = is_here(image_fs, Role::Imagefs);
+        let has_layers = is_here(layer_fs, Role::Imagefs);
+        if !(has_volumes || has_images || has_layers) {
+            return Err("the kubelet's statistics have no filesystem of this size");
+        }
+
+        let charge = |pod: &PodStats| {
+            let containers = || pod.containers.iter().flatten();
+            let volumes = pod.volume.iter().flatten().filter(|it| is_local(it, pod, disk));
+            let logs = sum(containers().filter_map(|it| it.logs.as_ref()), now);
+            let layers = sum(containers().filter_map(|it| it.rootfs.as_ref()), now);
+            let parts = [
+                (Part::Volumes, sum(volumes, now).filter(|_| has_volumes)),
+                // Where cAdvisor gives the figures, a log's inodes are the whole filesystem's.
+                (Part::Logs, logs.map(|it| Figure { inodes: 0, ..it }).filter(|_| has_volumes)),
+                (Part::Layers, layers.filter(|_| has_layers)),
+            ];
+            let parts = parts.into_iter().filter_map(|(part, it)| Some((part, it?))).collect();
+            (pod.pod_ref.clone(), PodCharges { started: pod.start_time, parts })
+        };
+        let pods: BTreeMap<_, _> = summary.pods.iter().flatten().map(charge).collect();
+
+        // containerd's figure is of all its snapshots, which include the writable layers.
+        let layers = pods.values().filter_map(|pod| pod.parts.get(&Part::Layers));
+        let images = sum(image_fs.filter(|_| has_images).into_iter(), now).map(|snapshots| {
+            layers.fold(Figure { at: now, ..snapshots }, |rest, layer| Figure {
+                bytes: rest.bytes.saturating_sub(layer.bytes),
+                inodes: rest.inodes.saturating_sub(layer.inodes),
+                ..rest
+            })
+        });
+        let inodes = disk.usage.inodes.saturating_sub(disk.usage.inodes_free);
+        Ok(Self { used: Figure { bytes: disk.usage.used_bytes, inodes, at: now }, images, pods })
+    }
+}
+
+/// Capacity drifts a little on ZFS and btrfs.
+fn fits(stats: &FsStats, disk: &PodDisk) -> bool {
+    let own = disk.usage.capacity_bytes;
+    stats.capacity_bytes.is_some_and(|capacity| capacity.abs_diff(own) <= own / 50)
+}
+
+/// The list also has claims, volumes in memory, and CSI volumes that report their whole filesystem.
+/// None of those is part of the pod's `ephemeral-storage`.
+fn is_local(volume: &FsStats, pod: &PodStats, disk: &PodDisk) -> bool {
+    let total = pod.ephemeral_storage.as_ref().and_then(|it| it.used_bytes);
+    volume.pvc_ref.is_none() && fits(volume, disk) && volume.used_bytes <= total
+}
+
+fn sum<'a>(all: impl Iterator<Item = &'a FsStats>, now: Timestamp) -> Option<Figure> {
+    let figure = |stats: &FsStats| {
+        let (inodes, at) = (stats.inodes_used.unwrap_or(0), stats.time.unwrap_or(now));
+        Some(Figure { bytes: stats.used_bytes?, inodes, at })
+    };
+    all.filter_map(figure).reduce(|one, other| Figure {
+        bytes: one.bytes.saturating_add(other.bytes),
+        inodes: one.inodes.saturating_add(other.inodes),
+        at: one.at.max(other.at),
+    })
+}

@@ -1,0 +1,152 @@
+//! Works out what has grown on a filesystem, from a few of the kubelet's earlier answers.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use forenode_proto::v1::{DiskAmount, DiskGrowth, DiskPod, DiskShares, DiskUse, disk_pod::Part};
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    charges::{Charges, Figure, PodCharges},
+    summary::PodRef,
+};
+use crate::{checks::disk::strain::Strain, wire};
+
+/// Growth is over one to two of each. The kubelet measures a volume every 1 to 2 minutes, so the
+/// first always holds two measurements.
+const PERIODS: [SignedDuration; 2] = [SignedDuration::from_mins(3), SignedDuration::from_hours(2)];
+/// For each of size, recent growth and lasting growth.
+const NAMED: usize = 3;
+
+type Measure = fn(&Figure) -> u64;
+
+#[derive(Default)]
+pub struct Ledger {
+    /// For each period, the answer to compare with, and the one that takes its place next.
+    baselines: Option<[[Arc<Charges>; 2]; 2]>,
+}
+
+impl Ledger {
+    pub fn enter(&mut self, charges: Charges, strain: Strain) -> DiskUse {
+        let now = Arc::new(charges);
+        let fresh = || [Arc::clone(&now), Arc::clone(&now)];
+        let baselines = self.baselines.get_or_insert_with(|| [fresh(), fresh()]);
+        for (pair, period) in baselines.iter_mut().zip(PERIODS) {
+            let age = now.used.at.duration_since(pair[1].used.at);
+            if age.is_negative() || age >= period * 2 {
+                // The clock was set, or the kubelet has long been silent.
+                *pair = fresh();
+            } else if age >= period {
+                *pair = [Arc::clone(&pair[1]), Arc::clone(&now)];
+            }
+        }
+        let before = [&*baselines[0][0], &*baselines[1][0]];
+        let shares = |measure| Comparison { now: &now, before, measure }.shares();
+        DiskUse {
+            sight: Some(wire::measured()),
+            bytes: strain.bytes.then(|| shares(|it| it.bytes)),
+            inodes: strain.inodes.then(|| shares(|it| it.inodes)),
+        }
+    }
+}
+
+struct Comparison<'a> {
+    now: &'a Charges,
+    /// One for each of [`PERIODS`].
+    before: [&'a Charges; 2],
+    measure: Measure,
+}
+
+impl Comparison<'_> {
+    fn shares(&self) -> DiskShares {
+        let mut pods: Vec<_> = self.now.pods.iter().map(|(id, pod)| self.pod(id, pod)).collect();
+        let ranks: [fn(&DiskAmount) -> u64; 3] =
+            [|it| it.amount, |it| grown(it.recent), |it| grown(it.lasting)];
+        let mut top = Vec::new();
+        for rank in ranks {
+            let rank = |pod: &DiskPod| pod.used.as_ref().map_or(0, rank);
+            pods.sort_by_key(|pod| Reverse(rank(pod)));
+            for pod in pods.iter().take(NAMED).filter(|pod| rank(pod) > 0) {
+                if !top.contains(pod) {
+                    top.push(pod.clone());
+                }
+            }
+        }
+        DiskShares {
+            used: self.total(|it| Some(it.used)),
+            pods: self.total(|it| Some(all_pods(it))),
+            images: self.total(|it| it.images),
+            top,
+        }
+    }
+
+    fn total(&self, of: fn(&Charges) -> Option<Figure>) -> Option<DiskAmount> {
+        let now = of(self.now)?;
+        let [recent, lasting] = self.before.map(|before| self.growth(&of(before)?, &now));
+        Some(DiskAmount { amount: (self.measure)(&now), recent, lasting })
+    }
+
+    fn pod(&self, id: &PodRef, pod: &PodCharges) -> DiskPod {
+        let part = |(&part, now): (&Part, &Figure)| {
+            let [recent, lasting] = [0, 1].map(|span| {
+                let before = self.before[span];
+                let known = before.pods.get(id).and_then(|it| it.parts.get(&part)).copied();
+                // A pod starts with nothing, so one figure is enough for a new one.
+                let new_since = before.used.at.min(self.now.used.at - PERIODS[span] * 2);
+                let start = pod.started.filter(|&at| at >= new_since);
+                let start = start.map(|at| Figure { bytes: 0, inodes: 0, at });
+                self.growth(&start.or(known)?, now)
+            });
+            (part, DiskAmount { amount: (self.measure)(now), recent, lasting })
+        };
+        let parts: Vec<_> = pod.parts.iter().map(part).collect();
+        // A trickle of logs does not make them the place to look in a pod that is large elsewhere.
+        let amount = parts.iter().fold(0, |sum: u64, (_, it)| sum.saturating_add(it.amount));
+        let weight =
+            |it: &DiskAmount| (Some(grown(it.recent)).filter(|&it| it > amount / 100), it.amount);
+        let mostly_in = parts.iter().max_by_key(|(_, it)| weight(it)).map(|(part, _)| *part);
+        let age = pod.started.map(|at| millis(at, self.now.used.at));
+        DiskPod {
+            namespace: wire::text(&id.namespace),
+            name: wire::text(&id.name),
+            age_ms: age.unwrap_or(0),
+            used: Some(DiskAmount {
+                amount,
+                recent: together(parts.iter().filter_map(|(_, it)| it.recent)),
+                lasting: together(parts.iter().filter_map(|(_, it)| it.lasting)),
+            }),
+            mostly_in: mostly_in.unwrap_or_default().into(),
+        }
+    }
+
+    /// `None` until there is a second measurement.
+    fn growth(&self, before: &Figure, now: &Figure) -> Option<DiskGrowth> {
+        let amount = (self.measure)(now).saturating_sub((self.measure)(before));
+        Some(DiskGrowth { amount, over_ms: millis(before.at, now.at) }).filter(|it| it.over_ms > 0)
+    }
+}
+
+fn all_pods(charges: &Charges) -> Figure {
+    let parts = charges.pods.values().flat_map(|pod| pod.parts.values());
+    parts.fold(Figure { bytes: 0, inodes: 0, ..charges.used }, |sum, part| Figure {
+        bytes: sum.bytes.saturating_add(part.bytes),
+        inodes: sum.inodes.saturating_add(part.inodes),
+        ..sum
+    })
+}
+
+/// The parts are measured at different times. The span is that of the one that grew most.
+fn together(parts: impl Iterator<Item = DiskGrowth> + Clone) -> Option<DiskGrowth> {
+    let amount = parts.clone().fold(0, |sum: u64, it| sum.saturating_add(it.amount));
+    parts.max_by_key(|it| it.amount).map(|most| DiskGrowth { amount, ..most })
+}
+
+fn grown(growth: Option<DiskGrowth>) -> u64 {
+    growth.map_or(0, |it| it.amount)
+}
+
+/// 0 for times that are out of order, or decades apart, as when a runtime leaves one unset.
+fn millis(from: Timestamp, to: Timestamp) -> u64 {
+    let span = to.duration_since(from);
+    let is_plausible = span < SignedDuration::from_hours(20 * 365 * 24);
+    u64::try_from(span.as_millis()).ok().filter(|_| is_plausible).unwrap_or(0)
+}

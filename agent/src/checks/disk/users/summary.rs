@@ -1,0 +1,82 @@
+//! The parts of the kubelet's `/stats/summary` that are about disks. Any of them can be missing.
+
+use jiff::Timestamp;
+use reqwest::Response;
+use serde::{Deserialize, de::IgnoredAny};
+
+use crate::http;
+
+/// A pod takes a few KiB.
+const LARGEST_BYTES: usize = 16 * 1024 * 1024;
+
+#[derive(Deserialize)]
+pub struct Summary {
+    pub node: NodeStats,
+    pub pods: Option<Vec<PodStats>>,
+}
+
+#[derive(Deserialize)]
+pub struct NodeStats {
+    pub fs: Option<FsStats>,
+    pub runtime: Option<RuntimeStats>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RuntimeStats {
+    pub image_fs: Option<FsStats>,
+    pub container_fs: Option<FsStats>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodStats {
+    pub pod_ref: PodRef,
+    pub start_time: Option<Timestamp>,
+    pub containers: Option<Vec<ContainerStats>>,
+    pub volume: Option<Vec<FsStats>>,
+    #[serde(rename = "ephemeral-storage")]
+    pub ephemeral_storage: Option<FsStats>,
+}
+
+#[derive(Clone, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PodRef {
+    pub namespace: String,
+    pub name: String,
+    pub uid: String,
+}
+
+#[derive(Deserialize)]
+pub struct ContainerStats {
+    pub rootfs: Option<FsStats>,
+    pub logs: Option<FsStats>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct FsStats {
+    /// When it was measured. A call gets cached figures.
+    pub time: Option<Timestamp>,
+    /// Of the filesystem that it lies on.
+    pub capacity_bytes: Option<u64>,
+    pub used_bytes: Option<u64>,
+    pub inodes_used: Option<u64>,
+    /// Only a volume has one.
+    pub pvc_ref: Option<IgnoredAny>,
+}
+
+impl Summary {
+    pub async fn read(mut page: Response) -> Result<Self, String> {
+        let broken =
+            |error| format!("the kubelet's /stats/summary broke off: {}", http::root_cause(&error));
+        let mut body = Vec::new();
+        while let Some(chunk) = page.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > LARGEST_BYTES {
+                return Err("the kubelet's /stats/summary is over 16 MiB".into());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        serde_json::from_slice(&body)
+            .map_err(|error| format!("cannot read the kubelet's /stats/summary: {error}"))
+    }
+}
