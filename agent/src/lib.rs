@@ -4,8 +4,9 @@
 //! snapshots, and sends them with the events that wait in the spool. Every filesystem call runs on
 //! a worker thread, because any of them can hang.
 //!
-//! Off Linux, only [`logging`] is built.
+//! Off Linux, only [`growth`] and [`logging`] are built.
 
+pub mod growth;
 pub mod logging;
 
 #[cfg(target_os = "linux")]
@@ -13,11 +14,15 @@ mod agent;
 #[cfg(target_os = "linux")]
 mod board;
 #[cfg(target_os = "linux")]
+mod cgroups;
+#[cfg(target_os = "linux")]
 mod checks;
 #[cfg(target_os = "linux")]
 mod clock;
 #[cfg(target_os = "linux")]
 mod confine;
+#[cfg(target_os = "linux")]
+mod counters;
 #[cfg(test)]
 #[cfg(target_os = "linux")]
 mod fixtures;

@@ -32,6 +32,8 @@ pub struct Node {
     pub disks: watch::Sender<Option<Vec<NodeDisk>>>,
     /// Whether one of them is slow enough to ask who keeps it busy.
     pub is_io_slow: watch::Sender<bool>,
+    /// How much memory is in use, by the measure that is nearest to running out, once it is read.
+    pub memory_used_percent: watch::Sender<Option<u64>>,
     /// The NFS servers that the kernel's log says are not responding, and the uptime since when.
     pub silent_servers: watch::Sender<BTreeMap<String, u64>>,
     /// The user's own patterns for the kernel's log.
@@ -77,6 +79,7 @@ impl Node {
             kubelet_url: watch::Sender::default(),
             disks: watch::Sender::default(),
             is_io_slow: watch::Sender::default(),
+            memory_used_percent: watch::Sender::default(),
             silent_servers: watch::Sender::default(),
             log_patterns: watch::Sender::default(),
         };

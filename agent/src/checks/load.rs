@@ -8,17 +8,17 @@ mod tasks;
 use std::{fmt::Display, mem, sync::Arc};
 
 use anyhow::Context;
-use forenode_proto::v1::{CpuCheck, LimitCheck, Sight, TopPodsCheck};
-use tokio::time::Instant;
+use forenode_proto::v1::{CpuCheck, LimitCheck, LimitUse, Sight, TopPodsCheck};
+use tokio::time::{Instant, timeout};
 
 use self::{
     pods::{Ranking, Strain},
     tasks::Tasks,
 };
-use super::memory::{Counters, MEMINFO};
 use crate::{
     board::{Reading, Readings, Slot},
     clock::Cadence,
+    counters::{Counters, MEMINFO},
     host::HostRoot,
     node::Node,
     options::OptionalCheck,
@@ -54,8 +54,8 @@ struct Wanted {
     pods: bool,
 }
 
-/// What one round leaves for the next. A call that hangs takes it along, and all starts afresh.
-#[derive(Default)]
+/// What one round leaves for the next. A call gets a copy, so that one that hangs loses nothing.
+#[derive(Clone, Default)]
 struct Sampler {
     limits: limits::Sampler,
     cpu: cpu::Sampler,
@@ -63,11 +63,11 @@ struct Sampler {
     round: Round,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Round {
     limits: Option<LimitCheck>,
     cpu: Option<CpuCheck>,
-    strain: Strain,
+    pids: Option<LimitUse>,
 }
 
 pub async fn run(node: Arc<Node>) {
@@ -82,13 +82,17 @@ pub async fn run(node: Arc<Node>) {
     let (cadence, mut sampler) = (node.cadence, Sampler::default());
     let next_within = cadence.interval + worker::PATIENCE * 2;
     let mut worker = Worker::new("load");
+    let mut memory_used = node.memory_used_percent.subscribe();
     let mut ticks = cadence.measurements();
     loop {
         let now = ticks.tick().await;
         let host = node.host.clone();
-        let measured = worker.call(move || sampler.measure(&host, wanted, cadence, now)).await;
-        sampler = measured.unwrap_or_else(|error| Sampler::blind(wanted, format!("/proc {error}")));
-        let Round { limits, cpu, strain } = mem::take(&mut sampler.round);
+        let next = sampler.clone();
+        match worker.call(move || next.measure(&host, wanted, cadence, now)).await {
+            Ok(next) => sampler = next,
+            Err(error) => sampler.round = Round::blind(wanted, format!("/proc {error}")),
+        }
+        let Round { limits, cpu, pids } = mem::take(&mut sampler.round);
         if let Some(reading) = limits {
             node.board.post(reading, next_within);
         }
@@ -100,17 +104,19 @@ pub async fn run(node: Arc<Node>) {
         }
 
         // In a call of its own, so that slow cgroups do not hold back what has been measured.
-        let strain = Strain { io: *node.is_io_slow.borrow(), ..strain };
+        let memory = timeout(worker::PATIENCE, memory_used.wait_for(Option::is_some)).await;
+        let memory = memory.ok().and_then(|used| *used.ok()?);
+        let strain = Strain::of(memory, pids, *node.is_io_slow.borrow());
         if sampler.ranking.is_due(strain, cadence.slow(), now) {
-            let host = node.host.clone();
+            let (host, mut next) = (node.host.clone(), sampler.clone());
             let gather = move || {
-                sampler.ranking.gather(&host, strain, cadence.slow(), Instant::now());
-                sampler
+                next.ranking.gather(&host, strain, cadence.slow(), Instant::now());
+                next
             };
-            sampler = worker.call(gather).await.unwrap_or_else(|error| Sampler {
-                ranking: Ranking::blind(format!("the pods' cgroup tree {error}")),
-                ..Sampler::default()
-            });
+            sampler.ranking = worker.call(gather).await.map_or_else(
+                |error| Ranking::blind(format!("the pods' cgroup tree {error}")),
+                |next| next.ranking,
+            );
         }
         node.board.post(sampler.ranking.reading(), next_within);
     }
@@ -129,17 +135,18 @@ impl Sampler {
             with_tasks(&tasks, |tasks| self.cpu.measure(host, tasks, cadence.slow(), now))
         });
         let pids = tasks.ok().flatten().and_then(|tasks| tasks.usage());
-        self.round = Round { limits, cpu, strain: Strain::of(meminfo.ok().as_ref(), pids) };
+        self.round = Round { limits, cpu, pids };
         self
     }
+}
 
+impl Round {
     fn blind(wanted: Wanted, reason: impl Display) -> Self {
-        let round = Round {
+        Self {
             limits: wanted.limits.then(|| LimitCheck::unmeasured(wire::cannot_tell(&reason))),
             cpu: wanted.cpu.then(|| CpuCheck::unmeasured(wire::cannot_tell(&reason))),
-            strain: Strain::default(),
-        };
-        Self { round, ..Self::default() }
+            pids: None,
+        }
     }
 }
 

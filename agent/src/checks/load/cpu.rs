@@ -13,7 +13,7 @@ const STAT: &str = "/proc/stat";
 const PRESSURE: &str = "/proc/pressure/cpu";
 
 /// Averages over a period, since no finding rests on less than minutes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sampler {
     began: Option<(Instant, Ticks)>,
     /// The count at each measurement since then.

@@ -13,7 +13,7 @@ const CONNTRACK_MAX: &str = "/proc/sys/net/netfilter/nf_conntrack_max";
 /// From this version on, each PID namespace has a `pid_max` of its own.
 const PID_MAX_PER_NAMESPACE: (u32, u32) = (6, 14);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sampler {
     hides_pid_max: Option<bool>,
 }

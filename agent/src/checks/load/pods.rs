@@ -1,15 +1,11 @@
 //! The pods that take most of whatever the node is short of. A node at ease has none of them read.
 
-mod cgroups;
-
 use std::{cmp::Reverse, collections::HashMap, fmt::Display, time::Duration};
 
 use forenode_proto::v1::{LimitUse, PodUse, Sight, TopPodsCheck};
 use tokio::time::Instant;
 
-use self::cgroups::{Controller, DeviceBytes, PodCgroup};
-use super::Counters;
-use crate::{host::HostRoot, wire};
+use crate::{cgroups::{self, Controller, DeviceBytes, PodCgroup}, host::HostRoot, wire};
 
 const NAMED: usize = 3;
 /// Well ahead of any finding: the kubelet's line and its margin come to a tenth or so.
@@ -28,25 +24,17 @@ pub struct Strain {
 }
 
 impl Strain {
-    pub fn of(meminfo: Option<&Counters>, pids: Option<LimitUse>) -> Self {
+    pub fn of(memory_used: Option<u64>, pids: Option<LimitUse>, io: bool) -> Self {
         let pids = pids.and_then(|pids| pids.used.saturating_mul(100).checked_div(pids.limit));
         Self {
-            memory: meminfo.and_then(memory_used).filter(|&it| it >= 100 - MEMORY_LEFT_PERCENT),
+            memory: memory_used.filter(|&used| used >= 100 - MEMORY_LEFT_PERCENT),
             pids: pids.filter(|&used| used >= PIDS_USED_PERCENT),
-            io: false,
+            io,
         }
     }
 }
 
-/// By the kubelet's measure or the kernel's, whichever is worse.
-fn memory_used(meminfo: &Counters) -> Option<u64> {
-    let total = meminfo.bytes("MemTotal").ok()?;
-    let by_kubelet = meminfo.sum(&["MemFree", "Inactive(file)"]).ok();
-    let left = by_kubelet.into_iter().chain(meminfo.bytes("MemAvailable").ok()).min()?;
-    total.saturating_sub(left).saturating_mul(100).checked_div(total)
-}
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ranking {
     sight: Option<Sight>,
     looked_at: Option<Instant>,
@@ -57,7 +45,7 @@ pub struct Ranking {
     io_before: Option<(Instant, HashMap<String, DeviceBytes>)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct List {
     pods: Vec<PodUse>,
     /// When it was made, and under what strain.
@@ -113,11 +101,11 @@ impl Ranking {
             self.memory = List::new(strain.memory, now, || by_memory(found.unwrap_or_default()));
         }
         if self.pids.is_due(strain.pids, period, now) {
-            let tasks = |pod: PodCgroup| Some(PodUse { amount: pod.tasks()?, uid: pod.uid });
+            let tasks = |pod: PodCgroup| Some(PodUse { amount: pod.cgroup.tasks()?, uid: pod.uid });
             let rank = || top(find(Controller::Pids).into_iter().filter_map(tasks).collect());
             self.pids = List::new(strain.pids, now, rank);
         }
-        let counters = |pod: PodCgroup| pod.io().map(|bytes| (pod.uid, bytes));
+        let counters = |pod: PodCgroup| pod.cgroup.io().map(|bytes| (pod.uid, bytes));
         let read = || (now, find(Controller::Io).into_iter().filter_map(counters).collect());
         let before = std::mem::replace(&mut self.io_before, strain.io.then(read));
         self.io = before.zip(self.io_before.as_ref()).map_or_else(Vec::new, |((at, then), now)| {
@@ -135,15 +123,15 @@ fn top(mut pods: Vec<PodUse>) -> Vec<PodUse> {
 
 /// A working set is costly to read and never more than the usage, so most pods need none.
 fn by_memory(pods: Vec<PodCgroup>) -> Vec<PodUse> {
-    let mut pods: Vec<_> = pods.into_iter().filter_map(|pod| Some((pod.memory()?, pod))).collect();
+    let mut pods: Vec<_> = pods.into_iter().filter_map(|pod| Some((pod.cgroup.memory_usage().ok()?, pod))).collect();
     pods.sort_by_key(|(usage, _)| Reverse(*usage));
     let mut largest: Vec<PodUse> = Vec::new();
     for (usage, pod) in pods {
         if largest.get(NAMED - 1).is_some_and(|last| last.amount >= usage) {
             break;
         }
-        if let Some(inactive) = pod.inactive_file() {
-            largest.push(PodUse { uid: pod.uid, amount: usage.saturating_sub(inactive) });
+        if let Ok(memory) = pod.cgroup.memory() {
+            largest.push(PodUse { uid: pod.uid, amount: memory.working_set });
             largest = top(largest);
         }
     }

@@ -121,18 +121,13 @@ fn pods_are_read_only_under_strain_and_again_when_it_moves() {
 }
 
 #[test]
-fn strain_begins_by_either_measure_of_memory() {
-    let strain = |inactive: u32, available: u32, tasks| {
-        let text = format!(
-            "MemTotal: 100 kB\nMemFree: 5 kB\nInactive(file): {inactive} kB\nMemAvailable: {available} kB\n"
-        );
-        let strain =
-            Strain::of(Some(&Counters::new("", text)), Some(LimitUse { used: tasks, limit: 1000 }));
+fn strain_begins_well_ahead_of_any_finding() {
+    let strain = |memory, tasks| {
+        let strain = Strain::of(Some(memory), Some(LimitUse { used: tasks, limit: 1000 }), false);
         (strain.memory, strain.pids)
     };
-    assert_eq!(strain(30, 60, 390), (None, None));
-    assert_eq!(strain(5, 60, 400), (Some(90), Some(40)));
-    assert_eq!(strain(30, 20, 0), (Some(80), None));
+    assert_eq!(strain(74, 390), (None, None));
+    assert_eq!(strain(75, 400), (Some(75), Some(40)));
 }
 
 #[test]

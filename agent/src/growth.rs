@@ -1,0 +1,95 @@
+//! Tells who holds steadily more of a node's memory. It does no I/O and reads no clock.
+//!
+//! The history lies here, and not in the collector, because it has a line for every pod and only
+//! the few that rise are of interest. Whether a rise matters is the collector's to judge.
+
+mod floor;
+
+use std::{cmp::Reverse, collections::BTreeMap, time::Duration};
+
+use forenode_proto::v1::{MemoryRise, memory_rise};
+
+use self::floor::Floor;
+
+/// The holders are read again once the node's memory has moved by a fortieth of what is available.
+const MOVES_TO_RUN_OUT: u64 = 40;
+const LEAST_MOVE_BYTES: u64 = 4 << 20;
+/// And after this long in any case.
+const LONGEST_PAUSE: Duration = Duration::from_mins(2);
+/// While someone is rising, so many times in the length of the shortest rise, to see it end.
+const READINGS_PER_RISE: u32 = 20;
+/// A rise of under a twentieth of what is available is not reported.
+const RISES_TO_RUN_OUT: u64 = 20;
+const MOST_RISES: usize = 12;
+
+/// Who holds memory.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    /// The pod with this uid.
+    Pod(String),
+    /// All processes outside the pods.
+    Processes,
+    /// The kernel.
+    Kernel,
+}
+
+/// The whole node's memory, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    /// By the measure that has least.
+    pub available: u64,
+    /// By all holders together.
+    pub held: u64,
+}
+
+/// What each holder has held. Times count from any one moment.
+#[derive(Default)]
+pub struct Growth {
+    floors: BTreeMap<Holder, Floor>,
+    held_then: u64,
+    due_at: Duration,
+}
+
+impl Growth {
+    /// Whether the holders are worth reading now.
+    pub fn is_due(&self, now: Duration, level: Level) -> bool {
+        let least = (level.available / MOVES_TO_RUN_OUT).max(LEAST_MOVE_BYTES);
+        now >= self.due_at || level.held.abs_diff(self.held_then) > least
+    }
+
+    /// Notes what each holds now, forgets those that are gone, and returns the largest rises.
+    pub fn record(
+        &mut self,
+        now: Duration,
+        level: Level,
+        holdings: impl IntoIterator<Item = (Holder, u64)>,
+    ) -> Vec<MemoryRise> {
+        let mut before = std::mem::take(&mut self.floors);
+        for (holder, held) in holdings {
+            let mut floor = before.remove(&holder).unwrap_or_default();
+            floor.push(now, held, level.available);
+            self.floors.insert(holder, floor);
+        }
+        let least = (level.available / RISES_TO_RUN_OUT).max(LEAST_MOVE_BYTES);
+        let rise = |(holder, floor): (&Holder, &Floor)| Some(holder.name(floor.rise(least)?));
+        let mut rises: Vec<_> = self.floors.iter().filter_map(rise).collect();
+        rises.sort_by_key(|rise| Reverse(rise.grown_bytes));
+        rises.truncate(MOST_RISES);
+
+        let pauses = rises.iter().map(|it| Duration::from_millis(it.over_ms) / READINGS_PER_RISE);
+        self.due_at = now + pauses.fold(LONGEST_PAUSE, Duration::min);
+        self.held_then = level.held;
+        rises
+    }
+}
+
+impl Holder {
+    fn name(&self, rise: MemoryRise) -> MemoryRise {
+        let (holder, pod_uid) = match self {
+            Self::Pod(uid) => (memory_rise::Holder::Pod, uid.clone()),
+            Self::Processes => (memory_rise::Holder::Processes, String::new()),
+            Self::Kernel => (memory_rise::Holder::Kernel, String::new()),
+        };
+        MemoryRise { holder: holder.into(), pod_uid, ..rise }
+    }
+}

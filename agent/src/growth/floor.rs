@@ -1,0 +1,149 @@
+//! One holder's history, as the levels that it has not fallen under since.
+//!
+//! A garbage collector's teeth and a burst of work leave no mark on that floor. A leak raises it.
+
+use std::time::Duration;
+
+use forenode_proto::v1::MemoryRise;
+
+const MOST_POINTS: usize = 48;
+const SHORTEST_RISE_MS: u64 = 30_000;
+const LONGEST_RISE_MS: u64 = 12 * HOUR_MS;
+const HOUR_MS: u64 = 3_600_000;
+/// A rise is cut into quarters, and each must have gained this percentage of their mean.
+const STEADY_PERCENT: u64 = 40;
+/// A rise has ended once its latest pace is under this percentage of the usual one.
+const ENDED_PERCENT: u64 = 25;
+const SHORTEST_LOOK_BACK_MS: u64 = 20_000;
+
+#[derive(Clone, Copy)]
+struct Point {
+    at_ms: u64,
+    held: u64,
+    /// What the node had left then.
+    available: u64,
+    /// The most that was held before then.
+    former_peak: u64,
+}
+
+/// Its points rise in time and in amount. The last is the latest reading.
+#[derive(Default)]
+pub struct Floor {
+    points: Vec<Point>,
+    peak: u64,
+}
+
+impl Floor {
+    pub fn push(&mut self, at: Duration, held: u64, available: u64) {
+        let at_ms = at.as_millis().try_into().unwrap_or(u64::MAX);
+        let is_recent = |point: &Point| at_ms.saturating_sub(point.at_ms) <= LONGEST_RISE_MS;
+        self.points.retain(|point| point.held < held && point.at_ms < at_ms && is_recent(point));
+        if self.points.len() == MOST_POINTS {
+            self.thin(at_ms);
+        }
+        self.points.push(Point { at_ms, held, available, former_peak: self.peak });
+        self.peak = self.peak.max(held);
+    }
+
+    /// Drops the point that leaves the smallest gap for its age.
+    fn thin(&mut self, now_ms: u64) {
+        let gap = |&index: &usize| {
+            let (before, after) = (self.points[index - 1].at_ms, self.points[index + 1].at_ms);
+            scale(after - before, 1_000_000, now_ms - before)
+        };
+        if let Some(index) = (1..self.points.len() - 1).min_by_key(gap) {
+            self.points.remove(index);
+        }
+    }
+
+    /// The longest steady rise of at least `least` bytes that still goes on.
+    pub fn rise(&self, least: u64) -> Option<MemoryRise> {
+        let windows = (0..self.points.len()).map(|start| &self.points[start..]);
+        windows.filter_map(steady).find(|rise| rise.grown_bytes >= least)
+    }
+}
+
+fn steady(points: &[Point]) -> Option<MemoryRise> {
+    let (first, last) = (points.first()?, points.last()?);
+    let (over_ms, gained) = (last.at_ms - first.at_ms, last.held - first.held);
+    // A line between two readings far apart would make one step look like a slope.
+    let is_dense = || points.windows(2).all(|pair| pair[1].at_ms - pair[0].at_ms <= over_ms / 4);
+    // What one pod takes while another gives it up, or from the page cache, costs the node nothing.
+    let is_felt = first.available.saturating_sub(last.available) >= gained / 2;
+    if over_ms < SHORTEST_RISE_MS || !is_felt || !is_dense() {
+        return None;
+    }
+    let after = |quarters: u64| held_at(points, first.at_ms + over_ms * quarters / 4);
+    let mut gains = [0, 1, 2, 3].map(|quarter| after(quarter + 1) - after(quarter));
+    let latest = gains[3];
+    gains.sort_unstable();
+    // The two in the middle, so that a jump at either end does not count.
+    let usual = u64::midpoint(gains[1], gains[2]).saturating_mul(4);
+    if gains[0] < scale(gained / 4, STEADY_PERCENT, 100) || usual == 0 {
+        return None;
+    }
+
+    // The nearer the end, the sooner a pause shows that the holder has levelled off.
+    let left_ms = scale(last.available, over_ms, usual);
+    let look_back = (left_ms / 2).min(over_ms / 4).max(SHORTEST_LOOK_BACK_MS);
+    let lately = points.iter().find(|point| point.at_ms + look_back >= last.at_ms)?;
+    let expected = scale(usual, look_back, over_ms);
+    (last.held - lately.held >= scale(expected, ENDED_PERCENT, 100)).then(|| MemoryRise {
+        held_bytes: last.held,
+        grown_bytes: gained.min(usual),
+        over_ms,
+        bytes_per_hour: scale(usual, HOUR_MS, over_ms),
+        latest_bytes_per_hour: scale(latest, 4 * HOUR_MS, over_ms),
+        former_peak_bytes: first.former_peak,
+        ..MemoryRise::default()
+    })
+}
+
+/// On the line between the points on either side.
+fn held_at(points: &[Point], at_ms: u64) -> u64 {
+    let next = points.partition_point(|point| point.at_ms < at_ms).min(points.len() - 1);
+    let (before, after) = (points[next.saturating_sub(1)], points[next]);
+    before.held + scale(after.held - before.held, at_ms - before.at_ms, after.at_ms - before.at_ms)
+}
+
+/// `amount` times `part` over `whole`, or 0 if `whole` is.
+fn scale(amount: u64, part: u64, whole: u64) -> u64 {
+    let scaled = (u128::from(amount) * u128::from(part)).checked_div(whole.into()).unwrap_or(0);
+    scaled.try_into().unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: u64 = 1 << 20;
+
+    /// The rise after `seconds`, with a reading every five, on a node that has 4 GiB for it.
+    fn rise_after(seconds: u64, mib: impl Fn(u64) -> u64) -> Option<MemoryRise> {
+        let mut floor = Floor::default();
+        for second in (0..=seconds).step_by(5) {
+            floor.push(Duration::from_secs(second), mib(second) * MIB, (4096 - mib(second)) * MIB);
+            assert!(floor.points.len() <= MOST_POINTS);
+        }
+        floor.rise(100 * MIB)
+    }
+
+    #[test]
+    fn a_leak_is_measured_from_where_it_began() {
+        let rise = rise_after(2000, |second| 300 + second.saturating_sub(1000)).unwrap();
+        let in_mib = [rise.held_bytes, rise.grown_bytes, rise.bytes_per_hour].map(|it| it / MIB);
+        assert_eq!((in_mib, rise.over_ms), ([1300, 1000, 3600], 1_000_000));
+    }
+
+    #[test]
+    fn one_step_and_a_rise_that_has_ended_are_none() {
+        assert_eq!(rise_after(600, |second| if second < 590 { 100 } else { 2000 }), None);
+        assert_eq!(rise_after(330, |second| 100 + second.min(300) * 13), None);
+    }
+
+    #[test]
+    fn a_tooth_knows_the_peak_of_the_one_before() {
+        let rise = rise_after(1100, |second| 200 + second % 600).unwrap();
+        assert_eq!([rise.held_bytes, rise.former_peak_bytes], [700 * MIB, 795 * MIB]);
+    }
+}
