@@ -5,6 +5,7 @@
 
 mod cause;
 mod departure;
+mod fault;
 mod ledger;
 mod life;
 mod marks;

@@ -83,7 +83,7 @@ impl History {
     pub fn record(&mut self, snapshot: &Snapshot, at: Timestamp) {
         let mut add = |metric, path: &str, value| self.add(metric, path, at.as_second(), value);
         if let Some(memory) = snapshot.memory.measured() {
-            add(Metric::MemoryAvailableBytes, "", memory.bytes.available);
+            add(Metric::MemoryAvailableBytes, "", memory.least_available());
             if let Some(pressure) = memory.pressure {
                 add(Metric::MemoryStalledPercent, "", units::whole(pressure.full_avg10));
             }

@@ -42,6 +42,7 @@ pub use self::{
     gauge::{Gauge, Measure, Resource, gauges},
     judgement::{Candidate, Judgement},
     limits::limit_gauges,
+    memory::MemoryScope,
     platforms::judge_platform,
 };
 use crate::{

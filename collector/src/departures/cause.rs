@@ -7,12 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Clue, Departure, Ending, Marks, Standing};
-use crate::{
-    finding::{Check, Code, Severity},
-    operations::Sign,
-    units,
-};
+use super::{Clue, Departure, Ending, Marks, PastFinding, Standing};
+use crate::{operations::Sign, units};
 
 /// A little under GKE's 10 minutes of NotReady and 30 of `DiskPressure`, which are approximate.
 const REPAIRED_AFTER_NOT_READY: SignedDuration = SignedDuration::from_mins(9);
@@ -144,19 +140,6 @@ impl Departure {
             || lasted(self.life.standing.disk_pressure_since, REPAIRED_AFTER_PRESSURE)
     }
 
-    /// The fault that came first, where one may have led to its end.
-    pub fn first_fault(&self) -> Option<Code> {
-        let (cause, _) = self.cause();
-        let faults = self.life.findings.iter().map(|past| &past.finding).filter(|finding| {
-            finding.severity > Severity::Info
-                && super::summary::fault_in_words(finding.code).is_some()
-        });
-        // A kubelet fails of many things, so it is named only when nothing else was wrong.
-        let first = faults.min_by_key(|it| (it.code.check() == Check::Kubelet, it.since))?;
-        matches!(cause, Cause::Repaired | Cause::Crashed | Cause::Rebooted | Cause::Unknown)
-            .then_some(first.code)
-    }
-
     /// What the cause rests on, and what else was seen, a sentence each.
     pub fn evidence(&self) -> Vec<String> {
         let mut clues: Vec<_> = self.clues.iter().collect();
@@ -171,10 +154,7 @@ impl Departure {
     fn circumstances(&self) -> [Option<String>; 9] {
         let Standing { cordoned_at, disk_pressure_since, .. } = self.life.standing;
         let marks = &self.life.marks;
-        let fault = self.first_fault().and_then(|code| {
-            let finding = &self.life.findings.iter().find(|it| it.finding.code == code)?.finding;
-            Some(format!("From {:.0} it had {code}: {}.", finding.since, finding.summary))
-        });
+        let fault = self.fault_at_end().map(PastFinding::in_words);
         let is_announced = self.clues.iter().any(|it| !it.is_circumstantial);
         let silence = match (self.was_watched, self.had_agent) {
             (false, _) => Some("The collector was not running when it left."),

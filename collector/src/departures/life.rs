@@ -1,16 +1,22 @@
 //! What is gathered of a machine while it runs, because it would be deleted with its Node.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::{Clue, DepartureId, LAST_MINUTES, Marks, Witness};
-use crate::{finding::Finding, kubernetes::NodeObject, report::NodeName};
+use crate::{
+    finding::{Finding, Severity},
+    kubernetes::NodeObject,
+    report::NodeName,
+};
 
 /// A node runs at most 256 pods on GKE. Past this, those that left first are dropped.
 const MOST_PODS: usize = 400;
+/// The same for findings, of which one that keeps coming back makes many.
+const MOST_FINDINGS: usize = 128;
 
 /// One boot of one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,12 +52,15 @@ pub struct Standing {
     pub clues: Vec<Clue>,
 }
 
-/// A finding, at its gravest.
+/// One spell of a finding, at its gravest.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct PastFinding {
     /// The finding.
     #[serde(flatten)]
     pub finding: Finding,
+    /// When it was first worded so. Its figures are of that time, and not of its start.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub read_at: Option<Timestamp>,
     /// When it cleared, if it did.
     pub until: Option<Timestamp>,
 }
@@ -123,18 +132,32 @@ impl Life {
     pub fn follow_findings(&mut self, mut current: Vec<Finding>, now: Timestamp) {
         // A node's findings outlast its machine, until the next one has been measured.
         current.retain(|finding| self.former.is_none() || finding.since >= self.began);
-        for past in &mut self.findings {
+        for past in self.findings.iter_mut().filter(|past| past.until.is_none()) {
             let found = current.iter().position(|it| it.key() == past.finding.key());
-            match found.map(|position| current.swap_remove(position)) {
-                Some(finding) if finding.severity >= past.finding.severity => {
-                    *past = PastFinding { finding, until: None };
+            // A fault that has eased to a note is over, and the note is a finding of its own.
+            let goes_on = |&position: &usize| {
+                current[position].severity > Severity::Info
+                    || past.finding.severity == Severity::Info
+            };
+            match found.filter(goes_on).map(|position| current.swap_remove(position)) {
+                Some(finding) if finding.severity >= past.finding.severity && !finding.clearing => {
+                    let is_same = finding.summary == past.finding.summary;
+                    *past = PastFinding {
+                        read_at: past.read_at.filter(|_| is_same).or(Some(now)),
+                        finding,
+                        until: None,
+                    };
                 }
-                Some(_) => past.until = None,
-                None => _ = past.until.get_or_insert(now),
+                Some(finding) => past.finding.clearing = finding.clearing,
+                None => past.until = Some(now),
             }
         }
-        self.findings
-            .extend(current.into_iter().map(|finding| PastFinding { finding, until: None }));
+        let begun = |finding| PastFinding { finding, read_at: Some(now), until: None };
+        self.findings.extend(current.into_iter().map(begun));
+        if self.findings.len() > MOST_FINDINGS {
+            self.findings.sort_by_key(|past| Reverse(past.until.unwrap_or(Timestamp::MAX)));
+            self.findings.truncate(MOST_FINDINGS);
+        }
         let horizon = self.horizon(now);
         self.findings.retain(|past| past.until.is_none_or(|until| until >= horizon));
     }
@@ -148,7 +171,7 @@ impl Life {
         let horizon = self.horizon(now);
         self.pods.retain(|pod| pod.until.is_none_or(|until| until >= horizon));
         if self.pods.len() > MOST_PODS {
-            self.pods.sort_by_key(|pod| std::cmp::Reverse(pod.until.unwrap_or(Timestamp::MAX)));
+            self.pods.sort_by_key(|pod| Reverse(pod.until.unwrap_or(Timestamp::MAX)));
             self.pods.truncate(MOST_PODS);
         }
     }

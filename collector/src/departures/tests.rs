@@ -1,6 +1,7 @@
 //! Departures through the whole fleet, in virtual time.
 
 mod causes;
+mod faults;
 mod patterns;
 
 use k8s_openapi::api::core::v1::Node;

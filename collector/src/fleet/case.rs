@@ -7,7 +7,7 @@ use super::tracker::Tracker;
 use crate::{
     alerts::{Incident, Transition},
     config::RuleSettings,
-    finding::{Code, Finding, Severity, sort_worst_first},
+    finding::{Code, Finding, FindingKey, Severity, sort_worst_first},
     rules::Judgement,
 };
 
@@ -68,6 +68,12 @@ impl Case {
         let mut findings: Vec<_> = self.tracker.findings().cloned().collect();
         sort_worst_first(&mut findings);
         findings
+    }
+
+    /// Whether a finding of this kind is critical, or has been since `from` and in the last 30 minutes.
+    pub fn was_critical_since(&self, code: Code, subject: Option<&str>, from: Timestamp) -> bool {
+        let key = FindingKey { code, subject: subject.map(str::to_owned) };
+        self.tracker.was_critical_since(&key, from)
     }
 
     /// The finding of this kind that is shown now. Rules use it to leave a margin before clearing.

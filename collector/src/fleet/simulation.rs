@@ -49,6 +49,9 @@ pub fn healthy() -> Snapshot {
             kernel_available_bytes: Some(10 * GIB),
             pressure: None,
             source: "cgroup v2".into(),
+            pods: None,
+            held: None,
+            rises: Vec::new(),
         }),
         metadata: Sight::Measured(Metadata {
             keys: keys.split(' ').map(Into::into).collect(),

@@ -13,6 +13,8 @@ use crate::{
 
 /// A finding that returns within this time has relapsed.
 const RELAPSE_WINDOW: SignedDuration = SignedDuration::from_mins(30);
+/// After a longer blindness, what was seen before it no longer counts towards a hold.
+const LONGEST_PAUSE: SignedDuration = SignedDuration::from_mins(10);
 const MOST_DOUBLINGS: u8 = 5;
 
 /// The findings of one node, or of the cluster.
@@ -25,13 +27,28 @@ pub(super) struct Tracker {
 struct Entry {
     key: FindingKey,
     shown: Option<Finding>,
-    /// Since when the rule has asked, without a break, for at least each severity.
+    /// Since when the rule has asked, whenever it could see, for at least each severity.
     asked_since: [Option<Timestamp>; 3],
     easing_since: Option<Timestamp>,
     eased_at: Option<Timestamp>,
+    /// When it last stopped being critical.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    critical_until: Option<Timestamp>,
     relapses: u8,
     /// It was raised on an earlier machine, so this one's blindness is no reason to keep it.
     inherited: bool,
+    #[serde(skip)]
+    watch: Watch,
+}
+
+/// Whether an entry's rule can see.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Watch {
+    /// It has not since the collector started, so nobody knows how long it has been blind.
+    #[default]
+    NotYet,
+    Seeing,
+    BlindSince(Timestamp),
 }
 
 impl Tracker {
@@ -44,7 +61,7 @@ impl Tracker {
         }
         for entry in &mut self.entries {
             match judged.take(&entry.key) {
-                None if judged.is_blind_to(&entry.key, entry.inherited) => entry.pause(),
+                None if judged.is_blind_to(&entry.key, entry.inherited) => entry.pause(now),
                 candidate => entry.update(candidate, wait, now),
             }
         }
@@ -54,11 +71,18 @@ impl Tracker {
     pub(super) fn change_machine(&mut self) {
         for entry in &mut self.entries {
             entry.inherited = true;
+            entry.watch = Watch::NotYet;
         }
     }
 
     pub(super) fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.entries.iter().filter_map(|entry| entry.shown.as_ref())
+    }
+
+    pub(super) fn was_critical_since(&self, key: &FindingKey, from: Timestamp) -> bool {
+        self.entries.iter().filter(|entry| entry.key == *key).any(|entry| {
+            entry.severity() == Some(Severity::Critical) || entry.critical_until >= Some(from)
+        })
     }
 }
 
@@ -70,15 +94,34 @@ impl Entry {
             asked_since: [None; 3],
             easing_since: None,
             eased_at: None,
+            critical_until: None,
             relapses: 0,
             inherited: false,
+            watch: Watch::NotYet,
         }
     }
 
-    /// Time spent blind counts towards neither raising nor clearing.
-    fn pause(&mut self) {
-        self.asked_since = [None; 3];
-        self.easing_since = None;
+    fn severity(&self) -> Option<Severity> {
+        self.shown.as_ref().map(|finding| finding.severity)
+    }
+
+    /// Time spent blind counts towards neither raising nor clearing. What was seen before still
+    /// does, or a check that often fails could never raise or clear anything.
+    fn pause(&mut self, now: Timestamp) {
+        match self.watch {
+            Watch::Seeing => self.watch = Watch::BlindSince(now),
+            Watch::BlindSince(since) if now.duration_since(since) < LONGEST_PAUSE => {}
+            Watch::BlindSince(_) | Watch::NotYet => {
+                (self.asked_since, self.easing_since) = ([None; 3], None);
+            }
+        }
+    }
+
+    fn resume(&mut self, now: Timestamp) {
+        if let Watch::BlindSince(blind) = std::mem::replace(&mut self.watch, Watch::Seeing) {
+            let clocks = self.asked_since.iter_mut().chain([&mut self.easing_since]).flatten();
+            clocks.for_each(|since| *since = now - blind.duration_since(*since));
+        }
     }
 
     fn matters(&self, now: Timestamp) -> bool {
@@ -90,12 +133,13 @@ impl Entry {
     }
 
     fn update(&mut self, candidate: Option<Candidate>, wait: SignedDuration, now: Timestamp) {
+        self.resume(now);
         let asked = candidate.as_ref().map(|candidate| candidate.finding.severity);
         for (since, severity) in self.asked_since.iter_mut().zip(Severity::ALL) {
             *since = (asked >= Some(severity)).then(|| since.unwrap_or(now));
         }
         self.inherited &= candidate.is_none();
-        let shown = self.shown.as_ref().map(|finding| finding.severity);
+        let shown = self.severity();
         match candidate {
             Some(candidate) if asked >= shown => self.hold_or_worsen(candidate, shown, now),
             milder if shown.is_some() => self.ease(milder, wait, now),
@@ -121,6 +165,9 @@ impl Entry {
         if self.key.code.is_announcement() || easing_for >= wait * (1 << self.relapses) {
             self.easing_since = None;
             self.eased_at = Some(now);
+            if self.severity() == Some(Severity::Critical) {
+                self.critical_until = Some(now);
+            }
             match milder {
                 Some(candidate) => self.show(candidate.finding),
                 None => self.shown = None,

@@ -1,6 +1,6 @@
 //! Names the pods behind a finding.
 
-use super::Facts;
+use super::{Facts, memory::Holder};
 use crate::{report::PodUse, units};
 
 /// What a pod can take too much of.
@@ -17,8 +17,13 @@ pub(super) fn pod(facts: &Facts<'_>, uid: &str) -> String {
     pods.find_map(|pod| pod.if_known_as(uid)).unwrap_or(uid).to_owned()
 }
 
-/// A sentence of evidence that names the pods that take most.
+/// A sentence of evidence that names the pods that take most, or says that no pod is to blame.
 pub(super) fn top(facts: &Facts<'_>, burden: Burden) -> Option<String> {
+    if let Burden::Memory = burden
+        && let Some(elsewhere) = Holder::of(facts).evidence(facts)
+    {
+        return Some(elsewhere);
+    }
     let top = facts.current_snapshot()?.top_pods.measured()?;
     let (pods, most) = match burden {
         Burden::Memory => (&top.memory, "the largest working sets"),

@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::MemoryScope;
 use crate::{
     config::{Percent, RuleSettings},
     finding::Severity,
-    report::{DiskRole, DiskUsage, Filesystem, Line, Memory, Signal, Snapshot, Supply, Thresholds},
+    report::{DiskRole, DiskUsage, Filesystem, Line, Signal, Snapshot, Supply, Thresholds},
     units,
 };
 
@@ -30,7 +31,7 @@ pub enum Resource {
     Disk,
     /// Its inodes.
     Inodes,
-    /// Bytes of memory, as the kubelet counts them.
+    /// Bytes of memory.
     Memory,
 }
 
@@ -42,16 +43,22 @@ pub struct Gauge<M = Resource> {
     /// The filesystem's mount point.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<String>,
+    /// Which memory, of those that can run out, is nearest to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<MemoryScope>,
     /// How much there is, and how much is left.
     #[serde(flatten)]
     pub supply: Supply,
-    /// Less than this is critical: the kubelet's hard line, or else Forenode's reserve.
+    /// The kubelet's hard threshold, or else Forenode's reserve. Less is critical, unless `assumed`.
     pub line: u64,
     /// The kubelet's setting behind that line, if it is the kubelet's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threshold: Option<String>,
     /// The kubelet's real settings could not be read, so that is the platform's default.
     pub assumed: bool,
+    /// Where the line is assumed, only less than this is critical.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserve: Option<u64>,
     /// Under this the kubelet evicts after a grace period.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soft_line: Option<u64>,
@@ -86,11 +93,6 @@ impl Resource {
 }
 
 impl Gauge {
-    pub(super) fn memory(snapshot: &Snapshot, memory: &Memory, settings: &RuleSettings) -> Self {
-        let (thresholds, reserve) = (snapshot.thresholds.as_ref(), settings.memory.reserve);
-        Self::new(Resource::Memory, memory.bytes, thresholds, &[Signal::MemoryAvailable], reserve)
-    }
-
     /// The gauges of a filesystem's bytes and, where it counts them, its inodes.
     pub(super) fn disk(
         snapshot: &Snapshot,
@@ -113,7 +115,11 @@ impl Gauge {
     pub fn title(&self) -> String {
         let path = self.path.as_deref().unwrap_or_default();
         match self.resource {
-            Resource::Memory => "Memory".to_owned(),
+            Resource::Memory => match self.scope {
+                Some(MemoryScope::Pods) => "Memory for pods".to_owned(),
+                Some(MemoryScope::Kernel) => "Memory, free or reclaimable".to_owned(),
+                Some(MemoryScope::Machine) | None => "Memory".to_owned(),
+            },
             Resource::Disk => format!("Disk {path}"),
             Resource::Inodes => format!("Inodes {path}"),
         }
@@ -131,13 +137,16 @@ impl<M: Measure> Gauge<M> {
         let line = |soft| thresholds?.line(signals, soft, supply.capacity);
         let reserve = units::percent_of(reserve.0, supply.capacity);
         let hard = line(false);
+        let assumed = thresholds.is_some_and(|thresholds| thresholds.assumed);
         Self {
             resource,
             path: None,
+            scope: None,
             supply,
             line: hard.map_or(reserve, |line| line.amount),
             threshold: hard.map(|Line { threshold, .. }| threshold.to_string()),
-            assumed: hard.is_some() && thresholds.is_some_and(|thresholds| thresholds.assumed),
+            assumed: assumed && hard.is_some(),
+            reserve: hard.filter(|_| assumed).map(|line| line.amount.min(reserve)),
             soft_line: line(true).map(|line| line.amount),
         }
     }
@@ -161,8 +170,8 @@ impl<M: Measure> Gauge<M> {
         self.threshold.is_some() || self.soft_line >= Some(self.line)
     }
 
-    /// Critical under the line; a warning within `margin` of it, or under the soft line. A finding
-    /// that is `raised` already needs a fifth of the margin more to ease.
+    /// Critical under the line, unless that is a guess; a warning within `margin` of it, or under the
+    /// soft line. A finding that is `raised` already needs a fifth of the margin more to ease.
     pub(super) fn shortage(&self, margin: Percent, raised: Option<Severity>) -> Option<Severity> {
         let margin = units::percent_of(margin.0, self.supply.capacity);
         let under = |line: u64, severity| {
@@ -170,16 +179,24 @@ impl<M: Measure> Gauge<M> {
             (self.supply.available < line.saturating_add(slack)).then_some(severity)
         };
         let warning_line = self.line.saturating_add(margin).max(self.first_line());
-        under(self.line, Severity::Critical).or_else(|| under(warning_line, Severity::Warning))
+        let critical_line = self.reserve.unwrap_or(self.line);
+        under(critical_line, Severity::Critical).or_else(|| under(warning_line, Severity::Warning))
     }
 
     /// How the reading stands to its line, to end a summary with.
     pub(super) fn standing(&self) -> String {
         let under = |line| self.supply.available < line;
+        let hard = if self.assumed {
+            "assumed eviction threshold"
+        } else {
+            "kubelet's eviction threshold"
+        };
+        let reserve = self.reserve.unwrap_or(0);
         let (relation, name, line) = match (&self.threshold, self.soft_line) {
-            (Some(_), _) if under(self.line) => ("under", "kubelet's eviction line", self.line),
-            (_, Some(soft)) if under(soft) => ("under", "kubelet's soft eviction line", soft),
-            (Some(_), _) => ("close to", "kubelet's eviction line", self.line),
+            _ if under(reserve) => ("under", "reserve", reserve),
+            (Some(_), _) if under(self.line) => ("under", hard, self.line),
+            (_, Some(soft)) if under(soft) => ("under", "kubelet's soft eviction threshold", soft),
+            (Some(_), _) => ("close to", hard, self.line),
             (None, _) if under(self.line) => ("under", "reserve", self.line),
             (None, _) => ("close to", "reserve", self.line),
         };
@@ -196,12 +213,13 @@ impl<M: Measure> Gauge<M> {
         );
         let origin = match (&self.threshold, thresholds) {
             (Some(setting), Some(Thresholds { assumed: true, source, .. })) => {
-                format!("The line {setting} is assumed: {source}")
+                format!("The threshold {setting} is assumed: {source}")
             }
             (Some(setting), Some(Thresholds { source, .. })) => {
                 format!("The kubelet evicts pods at {setting} ({source}).")
             }
-            _ => "No hard line of a kubelet applies here, so Forenode's reserve does.".to_owned(),
+            _ => "No hard threshold of a kubelet applies here, so Forenode's reserve does."
+                .to_owned(),
         };
         vec![reading, origin]
     }

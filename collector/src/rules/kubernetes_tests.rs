@@ -281,16 +281,6 @@ fn only_listed_conditions_count() {
 }
 
 #[test]
-fn disk_pressure_counts_down_to_repair_and_pages_if_it_lasts() {
-    let mut scene = Scene::new();
-    scene.set_condition("DiskPressure");
-    let repair_at = scene.sim.now + secs(1800);
-    scene.run(905);
-    assert_eq!(scene.sim.news(), ["warning node-pressure", "critical node-pressure"]);
-    assert_eq!(scene.sim.finding().auto_repair_at, Some(repair_at));
-}
-
-#[test]
 fn pods_must_fail_for_several_workloads() {
     let mut scene = Scene::new();
     let failure = |name: &&str| LocalFailure {
@@ -429,4 +419,5 @@ fn kubelets_that_die_together_page_once_and_not_within_their_time_to_restart() {
 }
 
 mod drains;
+mod pressure;
 mod takeover;

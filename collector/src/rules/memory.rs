@@ -1,5 +1,11 @@
-//! Memory that is short, and the thrashing that comes before any process is killed.
+//! Memory that is short or soon will be, and the thrashing that comes before any process is killed.
 
+mod filling;
+mod gauges;
+mod holder;
+
+pub use self::gauges::MemoryScope;
+pub(super) use self::holder::Holder;
 use super::{
     Facts, Gauge, Judgement,
     culprits::{self, Burden},
@@ -7,7 +13,7 @@ use super::{
 };
 use crate::{
     finding::{Code, Finding, Severity},
-    report::{Memory, Platform, Snapshot},
+    report::{Memory, Platform, Snapshot, Supply},
     units,
 };
 
@@ -23,6 +29,7 @@ pub(super) fn judge(
     for mut finding in
         [low(facts, snapshot, memory), thrashing(facts, memory)].into_iter().flatten()
     {
+        finding.summary.extend(Holder::of(facts).in_summary(facts));
         finding.remedy = remedy::for_memory(facts);
         finding.evidence.extend(culprits::top(facts, Burden::Memory));
         if facts.platform() == Platform::Gke {
@@ -33,26 +40,30 @@ pub(super) fn judge(
         }
         judgement.raise_after(*facts.settings.memory.hold, finding);
     }
+    if let Some(finding) = filling::finding(facts, snapshot, memory) {
+        judgement.raise(finding);
+    }
 }
 
 fn low(facts: &Facts<'_>, snapshot: &Snapshot, memory: &Memory) -> Option<Finding> {
-    let gauge = Gauge::memory(snapshot, memory, facts.settings);
     let raised = facts.case.raised(Code::MemoryLow, None).map(|finding| finding.severity);
+    let gauge = gauges::shortest(snapshot, memory, facts.settings, raised);
     let severity = gauge.shortage(facts.settings.memory.margin, raised)?;
-    // The kubelet's figure counts active page cache as used. With no kubelet to act on it, only
-    // memory that the kernel cannot reclaim is a shortage.
-    if !gauge.evicts() && !is_scarce(memory) {
-        return None;
-    }
-    let left = units::bytes(memory.bytes.available);
-    let summary = format!("{left} of memory is left, {}", gauge.standing());
-    let mut evidence = gauge.evidence(snapshot.thresholds.as_ref());
+    let left = units::bytes(gauge.supply.available);
+    let summary = match gauge.scope {
+        Some(MemoryScope::Pods) => {
+            format!("The pods have {left} of memory left, {}", gauge.standing())
+        }
+        _ => format!("{left} of memory is left, {}", gauge.standing()),
+    };
+    let mut evidence = gauges::evidence(&gauge, snapshot, memory);
     evidence.push(format!("The reading's source: {}.", memory.source));
     Some(Finding { evidence, ..facts.finding(Code::MemoryLow, severity, summary) })
 }
 
 fn thrashing(facts: &Facts<'_>, memory: &Memory) -> Option<Finding> {
-    let pressure = memory.pressure.filter(|_| is_scarce(memory))?;
+    let reclaimable = reclaimable(memory);
+    let pressure = memory.pressure.filter(|_| reclaimable.available_percent() < SCARCE_PERCENT)?;
     let rules = &facts.settings.memory;
     let severity = if pressure.full_avg10 >= rules.stalled_critical.0 {
         Severity::Critical
@@ -72,18 +83,21 @@ fn thrashing(facts: &Facts<'_>, memory: &Memory) -> Option<Finding> {
             ),
             format!(
                 "{} of {} is free or reclaimable.",
-                units::bytes(reclaimable(memory)),
-                units::bytes(memory.bytes.capacity)
+                units::bytes(reclaimable.available),
+                units::bytes(reclaimable.capacity)
             ),
         ],
         ..facts.finding(Code::MemoryThrashing, severity, summary)
     })
 }
 
-fn reclaimable(memory: &Memory) -> u64 {
-    memory.kernel_available_bytes.unwrap_or(memory.bytes.available)
+/// What the kernel can still give, in the machine or under the pods' limit, whichever share is less.
+fn reclaimable(memory: &Memory) -> Supply {
+    let available = memory.kernel_available_bytes.unwrap_or(memory.bytes.available);
+    let machine = Supply { available: available.min(memory.bytes.capacity), ..memory.bytes };
+    let pods = memory.pods_reclaimable();
+    pods.filter(|pods| pods.available_percent() < machine.available_percent()).unwrap_or(machine)
 }
 
-fn is_scarce(memory: &Memory) -> bool {
-    units::percent(reclaimable(memory), memory.bytes.capacity) < SCARCE_PERCENT
-}
+#[cfg(test)]
+mod tests;

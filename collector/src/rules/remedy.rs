@@ -1,6 +1,6 @@
 //! Steps that several remedies share. Whatever a node said is quoted before it enters a command.
 
-use super::{Facts, Resource};
+use super::{Facts, Resource, memory::Holder};
 use crate::{
     finding::Step,
     report::{DiskRole, Filesystem},
@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// Whether there is a Node for `kubectl` to act on.
-fn in_kubernetes(facts: &Facts<'_>) -> bool {
+pub(super) fn in_kubernetes(facts: &Facts<'_>) -> bool {
     facts.listing.listed().is_some()
         || facts.snapshot().is_some_and(|snapshot| snapshot.thresholds.is_some())
 }
@@ -77,14 +77,5 @@ pub(super) fn for_disk(
 }
 
 pub(super) fn for_memory(facts: &Facts<'_>) -> Vec<Step> {
-    let command = "ps -eo rss,pid,comm --sort=-rss | head -n 15";
-    let mut steps = vec![facts.reach().run("Find the largest processes.", command)];
-    if in_kubernetes(facts) {
-        steps.push(Step::run(
-            "Compare the pods' requests and limits with the node. Those over their request go first.",
-            format!("kubectl describe node {}", facts.name),
-        ));
-        steps.extend(cordon(facts));
-    }
-    steps
+    Holder::of(facts).remedy(facts)
 }

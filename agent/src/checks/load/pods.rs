@@ -5,7 +5,11 @@ use std::{cmp::Reverse, collections::HashMap, fmt::Display, time::Duration};
 use forenode_proto::v1::{LimitUse, PodUse, Sight, TopPodsCheck};
 use tokio::time::Instant;
 
-use crate::{cgroups::{self, Controller, DeviceBytes, PodCgroup}, host::HostRoot, wire};
+use crate::{
+    cgroups::{self, Controller, DeviceBytes, PodCgroup},
+    host::HostRoot,
+    wire,
+};
 
 const NAMED: usize = 3;
 /// Well ahead of any finding: the kubelet's line and its margin come to a tenth or so.
@@ -123,7 +127,8 @@ fn top(mut pods: Vec<PodUse>) -> Vec<PodUse> {
 
 /// A working set is costly to read and never more than the usage, so most pods need none.
 fn by_memory(pods: Vec<PodCgroup>) -> Vec<PodUse> {
-    let mut pods: Vec<_> = pods.into_iter().filter_map(|pod| Some((pod.cgroup.memory_usage().ok()?, pod))).collect();
+    let mut pods: Vec<_> =
+        pods.into_iter().filter_map(|pod| Some((pod.cgroup.memory_usage().ok()?, pod))).collect();
     pods.sort_by_key(|(usage, _)| Reverse(*usage));
     let mut largest: Vec<PodUse> = Vec::new();
     for (usage, pod) in pods {

@@ -75,7 +75,8 @@ fn with_room(all: &Cgroup, mut rises: Vec<MemoryRise>) -> Vec<MemoryRise> {
 /// A pod's cgroup has a limit only if all its containers have. So the limits of those that are
 /// large enough to be behind the rise count too, unless one of them has none.
 fn room(pod: &Cgroup, rise: &MemoryRise) -> Option<u64> {
-    let under_limit = |cgroup: &Cgroup, held| Some(cgroup.memory_limit().ok()??.saturating_sub(held));
+    let under_limit =
+        |cgroup: &Cgroup, held| Some(cgroup.memory_limit().ok()??.saturating_sub(held));
     let containers = pod.children().filter_map(|(_, it)| Some((it.memory().ok()?.held, it)));
     let suspects = containers.filter(|(held, _)| *held >= rise.grown_bytes / 2);
     let rooms: Option<Vec<_>> = suspects.map(|(held, it)| under_limit(&it, held)).collect();

@@ -68,7 +68,7 @@ fn the_kubelets_line_applies_to_pids_alone() {
         run(&mut sim, limit, 60, |_| 93_000);
         assert_eq!(sim.news(), [news]);
         assert_eq!(
-            sim.finding().summary.contains("eviction line of 10,000 PIDs"),
+            sim.finding().summary.contains("eviction threshold of 10,000 PIDs"),
             limit == Limit::Pids
         );
     }

@@ -79,7 +79,7 @@ impl Chart {
         let (resource, code) = match metric {
             Metric::DiskAvailableBytes => (Some(Resource::Disk), Some(Code::DiskFilling)),
             Metric::InodesFree => (Some(Resource::Inodes), Some(Code::InodesFilling)),
-            Metric::MemoryAvailableBytes => (Some(Resource::Memory), None),
+            Metric::MemoryAvailableBytes => (Some(Resource::Memory), Some(Code::MemoryFilling)),
             Metric::MemoryStalledPercent | Metric::KubeletLatencyMs => (None, None),
         };
         let gauge = all.iter().find(|it| Some(it.resource) == resource && it.path == series.path);

@@ -1,0 +1,232 @@
+//! Scores the agent's history and the collector's forecast together, on seeded traces of a node's
+//! pods. docs/findings.md publishes the table that this prints.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use forenode_agent::growth::{Growth, Holder, Level};
+use forenode_proto::v1;
+
+use super::*;
+use crate::{fleet::simulation::healthy, report::decode};
+
+const MIB: f64 = 1_048_576.0;
+const THRESHOLD: f64 = 100.0 * MIB;
+const STEP: f64 = 5.0;
+/// Each trace has a quiet start of this many seconds.
+const LEAD_IN: f64 = 600.0;
+const TRACES: u64 = 100;
+
+/// What one pod gains, as a share of the node's headroom, so many seconds after it begins to.
+struct Trace {
+    gain: Box<dyn Fn(f64) -> f64>,
+    lasts: f64,
+    /// The share at which its own limit stops it.
+    limit: Option<f64>,
+    replicas: u32,
+}
+
+fn trace(lasts: f64, gain: impl Fn(f64) -> f64 + 'static) -> Trace {
+    Trace { gain: Box::new(gain), lasts, limit: None, replicas: 1 }
+}
+
+fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
+    low + rng.f64() * (high - low)
+}
+
+/// Spread evenly over the orders of magnitude.
+fn seconds(rng: &mut Rng, low: f64, high: f64) -> f64 {
+    between(rng, low.ln(), high.ln()).exp()
+}
+
+#[derive(Default)]
+struct Outcome {
+    /// The share of the time to eviction that was left at the first finding, and the seconds.
+    lead: Option<(f64, f64)>,
+    worst: Option<Severity>,
+}
+
+/// A node of 4 to 64 GiB, on which eight other pods wander, and short jobs come and go.
+fn run(trace: &Trace, rng: &mut Rng) -> Outcome {
+    let (thresholds, settings) = (healthy().thresholds, RuleSettings::default());
+    let limit = seconds(rng, 4096.0, 65_536.0) * MIB;
+    let headroom = limit * between(rng, 0.2, 0.7);
+    let neighbour = (limit - THRESHOLD - headroom) / 9.0;
+    let (mut growth, mut rises, mut raised) = (Growth::default(), Vec::new(), None);
+    let (mut wander, mut job, mut first) = ([0.0_f64; 8], None, None);
+    let mut outcome = Outcome::default();
+    for second in
+        (0..).map(|step| f64::from(step) * STEP).take_while(|it| *it < LEAD_IN + trace.lasts)
+    {
+        let gain = if second < LEAD_IN { 0.0 } else { (trace.gain)(second - LEAD_IN) * headroom };
+        let each = (neighbour + gain) / f64::from(trace.replicas);
+        let mut pods: Vec<_> =
+            (0..trace.replicas).map(|it| (it, each + rng.f64() * headroom / 500.0)).collect();
+        for (number, offset) in (100..).zip(&mut wander) {
+            *offset = *offset * 0.98 + between(rng, -1.0, 1.0) * headroom / 1000.0;
+            pods.push((number, neighbour + *offset));
+        }
+        job = job.filter(|_| rng.f64() > 0.1).or_else(|| {
+            (rng.f64() < 0.03).then(|| (rng.u32(200..), between(rng, 0.0, 0.04) * headroom))
+        });
+        pods.extend(job);
+
+        let held: f64 = pods.iter().map(|(_, held)| held).sum();
+        if limit - held < THRESHOLD {
+            outcome.lead = first.map(|at: f64| ((second - at) / (second - LEAD_IN), second - at));
+            break;
+        }
+        let level = Level { available: units::whole(limit - held), held: units::whole(held) };
+        let now = Duration::from_secs_f64(second);
+        if growth.is_due(now, level) {
+            let holding =
+                |&(uid, held): &(u32, f64)| (Holder::Pod(uid.to_string()), units::whole(held));
+            rises = growth.record(now, level, pods.iter().map(holding));
+            for rise in rises.iter_mut().filter(|rise| rise.pod_uid == "0") {
+                rise.room_bytes = trace.limit.map(|share| units::whole(share * headroom - gain));
+            }
+        }
+        let memory = reported(units::whole(limit), level.held, &rises);
+        raised = forecast(&memory, thresholds.as_ref(), &settings, raised).map(|it| it.severity);
+        first = first.or(raised.map(|_| second));
+        outcome.worst = outcome.worst.max(raised);
+    }
+    outcome
+}
+
+fn reported(limit: u64, held: u64, rises: &[v1::MemoryRise]) -> Memory {
+    let pods =
+        v1::PodsMemory { limit_bytes: Some(limit), working_set_bytes: held, held_bytes: held };
+    let check = v1::MemoryCheck {
+        sight: Some(v1::Sight { state: v1::sight::State::Measured.into(), ..Default::default() }),
+        capacity_bytes: limit * 2,
+        available_bytes: limit * 2 - held,
+        used_by: Some(v1::MemoryUse {
+            pods: Some(pods),
+            rises: rises.into(),
+            ..Default::default()
+        }),
+        ..Default::default()
+    };
+    let snapshot = decode::snapshot(&v1::Snapshot { memory: Some(check), ..Default::default() });
+    snapshot.unwrap().memory.measured().unwrap().clone()
+}
+
+type Kind = (&'static str, fn(&mut Rng) -> Trace);
+
+fn outcomes((_, make): Kind) -> Vec<Outcome> {
+    let first: u64 = std::env::var("FORENODE_SEED").map_or(0, |seed| seed.parse().unwrap());
+    let one = |mut rng| run(&make(&mut rng), &mut rng);
+    (first..first + TRACES).map(Rng::with_seed).map(one).collect()
+}
+
+fn leak(takes: f64, shape: impl Fn(f64) -> f64 + 'static) -> Trace {
+    trace(takes * 1.5, move |second| shape(second / takes))
+}
+
+const LEAKS: [Kind; 7] = [
+    ("steady, in 3 min", |_| leak(180.0, |time| time)),
+    ("steady, in 5 min to 4 h", |rng| leak(seconds(rng, 300.0, 14_400.0), |time| time)),
+    ("in 12 to 40 steps", |rng| {
+        let steps = between(rng, 12.0, 40.0).round();
+        leak(seconds(rng, 300.0, 3600.0), move |time| (time * steps).floor() / steps)
+    }),
+    ("under a garbage collector's teeth", |rng| {
+        let (teeth, height) = (between(rng, 15.0, 60.0), between(rng, 0.03, 0.15));
+        leak(seconds(rng, 600.0, 3600.0), move |time| time + (time * teeth).fract() * height)
+    }),
+    ("after a warm-up", |rng| {
+        let warm = between(rng, 0.1, 0.4);
+        leak(seconds(rng, 600.0, 3600.0), move |time| {
+            warm * (time * 20.0).min(1.0) + time * (1.0 - warm)
+        })
+    }),
+    ("ever faster", |rng| leak(seconds(rng, 600.0, 3600.0), |time| time * time)),
+    ("in 2 to 5 replicas", |rng| Trace {
+        replicas: rng.u32(2..=5),
+        ..leak(seconds(rng, 300.0, 3600.0), |time| time)
+    }),
+];
+
+fn ramp(rng: &mut Rng, low: f64, high: f64) -> Trace {
+    let (takes, top) = (seconds(rng, 30.0, 1800.0), between(rng, low, high));
+    trace(takes + 900.0, move |second| (second / takes).min(1.0) * top)
+}
+
+/// With the most warnings in 100 that each may give. Shares are of the node's headroom.
+const HARMLESS: [(Kind, usize); 7] = [
+    (
+        ("warm-up that eases off, to 10-85%", |rng| {
+            let (takes, top) = (seconds(rng, 15.0, 900.0), between(rng, 0.1, 0.85));
+            trace(takes * 5.0, move |second| top * (1.0 - (-second / takes).exp()))
+        }),
+        2,
+    ),
+    (("straight warm-up to 10-50%", |rng| ramp(rng, 0.1, 0.5)), 0),
+    (("straight warm-up to 50-85%", |rng| ramp(rng, 0.5, 0.85)), 100),
+    (
+        ("leak up to its own limit, at 10-85%", |rng| {
+            let (takes, top) = (seconds(rng, 60.0, 1800.0), between(rng, 0.1, 0.85));
+            Trace {
+                limit: Some(top),
+                ..trace(takes * 2.5, move |second| (second / takes).fract() * top)
+            }
+        }),
+        0,
+    ),
+    (
+        ("garbage collector's teeth of 10-50%", |rng| {
+            let (takes, top) = (seconds(rng, 30.0, 900.0), between(rng, 0.1, 0.5));
+            trace(3600.0, move |second| (second / takes).fract() * top)
+        }),
+        0,
+    ),
+    (
+        ("one jump of 10-85%", |rng| {
+            let (takes, top) = (between(rng, 1.0, 20.0), between(rng, 0.1, 0.85));
+            trace(900.0, move |second| (second / takes).min(1.0) * top)
+        }),
+        0,
+    ),
+    (
+        ("load that swells and ebbs by 10-60%", |rng| {
+            let (period, top) = (seconds(rng, 600.0, 7200.0), between(rng, 0.1, 0.6));
+            trace(period * 1.5, move |second| {
+                top * (second / period * std::f64::consts::PI).sin().powi(2)
+            })
+        }),
+        2,
+    ),
+];
+
+#[test]
+fn a_leak_is_flagged_well_before_the_eviction() {
+    let mut failed = Vec::new();
+    for kind in LEAKS {
+        let leads: Vec<_> = outcomes(kind).iter().map(|it| it.lead.unwrap_or_default()).collect();
+        let missed = leads.iter().filter(|(_, seconds)| *seconds < 60.0).count();
+        let mut shares: Vec<_> = leads.iter().map(|(share, _)| share * 100.0).collect();
+        shares.sort_by(f64::total_cmp);
+        println!(
+            "| {} | {missed} | {:.0}% | {:.0}% |",
+            kind.0,
+            shares[0],
+            shares[shares.len() / 2]
+        );
+        failed.extend((missed > 2).then_some(kind.0));
+    }
+    assert_eq!(failed, [""; 0]);
+}
+
+#[test]
+fn a_workload_that_levels_off_raises_nothing_and_never_pages() {
+    let mut failed = Vec::new();
+    for (kind, most) in HARMLESS {
+        let all = outcomes(kind);
+        let count = |severity| all.iter().filter(|it| it.worst == Some(severity)).count();
+        let (warned, paged) = (count(Severity::Warning), count(Severity::Critical));
+        println!("| {} | {warned} | {paged} |", kind.0);
+        failed.extend((warned > most || paged > 0).then_some(kind.0));
+    }
+    assert_eq!(failed, [""; 0]);
+}
