@@ -7,7 +7,7 @@ mod holder;
 pub use self::gauges::MemoryScope;
 pub(super) use self::holder::Holder;
 use super::{
-    Facts, Gauge, Judgement,
+    Facts, Judgement,
     culprits::{self, Burden},
     remedy,
 };

@@ -1,7 +1,7 @@
 //! A leak that will use up the node's memory.
 //!
 //! While it lasts, a steady warm-up looks just like a leak. So a rise counts only once it has taken
-//! more than is left, shows no sign of slowing, and has no limit or earlier peak to stop at first.
+//! most of what there was, shows no sign of slowing, and has no limit or earlier peak to stop at first.
 
 use jiff::SignedDuration;
 
@@ -15,13 +15,15 @@ use crate::{
     units,
 };
 
-/// How much the rises must have taken, for each byte that is left.
-const TAKEN_PER_BYTE_LEFT: f64 = 1.2;
+/// A rise is trusted a third as far ahead as it has lasted.
+const TRUST: f64 = 1.0 / 3.0;
+/// That would be too late for a fast one, so up to `SHORT_NOTICE` ahead it is trusted further.
+const SHORT_TRUST: f64 = 0.85;
+const SHORT_NOTICE: SignedDuration = SignedDuration::from_mins(2);
 /// A rise whose latest pace is under this share of its usual one is levelling off.
 const STEADY_PACE: f64 = 0.8;
 /// A holder that has been this close to its level before, as a share of the rise, came down again.
 const PEAK_SPREAD: f64 = 0.15;
-const WARN_WITHIN: SignedDuration = SignedDuration::from_hours(6);
 const PAGE_WITHIN: SignedDuration = SignedDuration::from_mins(15);
 /// A finding that is raised has to meet only this share of each demand, so that it does not flap.
 const RAISED_SHARE: f64 = 0.5;
@@ -52,9 +54,9 @@ pub(super) fn forecast<'a>(
         let sum = |of: fn(&MemoryRise) -> u64| rises.iter().map(|it| units::float(of(it))).sum();
         let (grown, per_hour): (f64, f64) = (sum(|it| it.grown), sum(|it| it.per_hour));
         let seconds = units::float(headroom) / per_hour * 3600.0;
-        let is_leak = per_hour > 0.0
-            && grown >= units::float(headroom) * TAKEN_PER_BYTE_LEFT * share
-            && seconds * share <= WARN_WITHIN.as_secs_f64();
+        let lasted = grown / per_hour * 3600.0;
+        let notice = (lasted * SHORT_TRUST).min(SHORT_NOTICE.as_secs_f64()).max(lasted * TRUST);
+        let is_leak = per_hour > 0.0 && seconds * share <= notice;
         let left = is_leak.then(|| SignedDuration::from_secs_f64(seconds))?;
         // A forecast alone never pages. It does once memory is low as well.
         let paged = raised.filter(|&raised| raised == Severity::Critical);

@@ -32,12 +32,12 @@ fn rise(holder: MemoryHolder) -> MemoryRise {
     MemoryRise {
         holder,
         held: 4 * GIB,
-        grown: 3 * GIB,
-        over: secs(1800),
+        grown: 7 * GIB / 2,
+        over: secs(2100),
         per_hour: 6 * GIB,
         latest_per_hour: 6 * GIB,
         room: None,
-        former_peak: GIB,
+        former_peak: GIB / 2,
     }
 }
 

@@ -154,7 +154,7 @@ fn ramp(rng: &mut Rng, low: f64, high: f64) -> Trace {
 }
 
 /// With the most warnings in 100 that each may give. Shares are of the node's headroom.
-const HARMLESS: [(Kind, usize); 7] = [
+const HARMLESS: [(Kind, usize); 8] = [
     (
         ("warm-up that eases off, to 10-85%", |rng| {
             let (takes, top) = (seconds(rng, 15.0, 900.0), between(rng, 0.1, 0.85));
@@ -163,7 +163,8 @@ const HARMLESS: [(Kind, usize); 7] = [
         2,
     ),
     (("straight warm-up to 10-50%", |rng| ramp(rng, 0.1, 0.5)), 0),
-    (("straight warm-up to 50-85%", |rng| ramp(rng, 0.5, 0.85)), 100),
+    (("straight warm-up to 50-70%", |rng| ramp(rng, 0.5, 0.7)), 50),
+    (("straight warm-up to 70-85%", |rng| ramp(rng, 0.7, 0.85)), 95),
     (
         ("leak up to its own limit, at 10-85%", |rng| {
             let (takes, top) = (seconds(rng, 60.0, 1800.0), between(rng, 0.1, 0.85));
