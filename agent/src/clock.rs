@@ -50,6 +50,11 @@ impl Cadence {
         (self.interval * 6).min(Duration::from_mins(1))
     }
 
+    /// For what changes only with a restart or an upgrade, and costs the API server a review.
+    pub fn rare(self) -> Duration {
+        self.interval * 120
+    }
+
     /// In place of [`Self::slow`] after a failure.
     pub fn retry(self) -> Duration {
         self.interval.min(Duration::from_secs(5))

@@ -4,23 +4,26 @@
 //! neither change its own nor be ended. So root's reading is done by a child process, which can be
 //! left behind, and this one is confined while it still has a single thread.
 
+mod child;
 mod grants;
 mod sandbox;
+mod settings_reader;
 mod survey;
 mod surveyor;
 mod user;
 
-use std::io;
+use std::{io, sync::Arc};
 
 use anyhow::Context;
 use rustix::thread::CapabilitySet;
 
-use self::{grants::Use, survey::Findings};
 pub use self::{
-    survey::{SURVEY_FLAG, Survey},
-    surveyor::survey_for_parent,
+    child::{SURVEY_FLAG, survey_for_parent},
+    settings_reader::SettingsReader,
+    survey::Survey,
     user::RunAs,
 };
+use self::{grants::Use, survey::Findings};
 use crate::{checks::mounts::fuse, worker::Worker};
 
 /// What [`confine`] put in force.
@@ -30,6 +33,7 @@ pub struct Confinement {
     /// What Landlock closes, or why it is not in force.
     sandbox: Result<&'static str, String>,
     fuse_reader: Option<Worker<fuse::Counts>>,
+    settings_reader: SettingsReader,
     findings: Findings,
 }
 
@@ -37,6 +41,8 @@ pub struct Confinement {
 /// [`SURVEY_FLAG`], added to its own arguments, by calling [`survey_for_parent`].
 pub fn confine(user: RunAs) -> anyhow::Result<Confinement> {
     let mut findings = Findings::gather().context("cannot read the host's settings as root")?;
+    let settings_reader =
+        SettingsReader::start().context("cannot start the reader of the kubelet's settings")?;
     user.switch(CapabilitySet::SYSLOG | CapabilitySet::DAC_READ_SEARCH)
         .with_context(|| format!("cannot switch to --run-as {user}"))?;
     let grants = std::mem::take(&mut findings.grants);
@@ -57,7 +63,7 @@ pub fn confine(user: RunAs) -> anyhow::Result<Confinement> {
     });
     let capabilities =
         user::keep_only(CapabilitySet::SYSLOG).context("cannot give up the capabilities")?;
-    Ok(Confinement { user, capabilities, sandbox, fuse_reader, findings })
+    Ok(Confinement { user, capabilities, sandbox, fuse_reader, settings_reader, findings })
 }
 
 impl Confinement {
@@ -84,6 +90,7 @@ impl Confinement {
         Survey {
             is_confined: true,
             fuse_reader: self.fuse_reader.into(),
+            settings_reader: Arc::new(Some(self.settings_reader).into()),
             ..self.findings.into_survey()
         }
     }

@@ -24,6 +24,14 @@ impl ReadError {
         Self { path: path.into(), cause }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.cause.kind() == ErrorKind::PermissionDenied
+    }
+
     pub fn is_absent(&self) -> bool {
         matches!(self.cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
     }
@@ -101,6 +109,13 @@ impl HostRoot {
 
     pub fn exists(&self, path: impl AsRef<Path>) -> bool {
         self.resolve(path.as_ref()).is_ok()
+    }
+
+    pub fn is_symlink(&self, path: &Path) -> bool {
+        let parent = path.parent().and_then(|parent| self.resolve(parent).ok());
+        parent
+            .zip(path.file_name())
+            .is_some_and(|(it, name)| self.local(&it).join(name).is_symlink())
     }
 
     pub fn open(&self, path: impl AsRef<Path>) -> Result<File, ReadError> {

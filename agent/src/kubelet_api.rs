@@ -1,4 +1,4 @@
-//! The kubelet's metrics, which are all that the agent's token may get.
+//! The kubelet's main port, where the agent's token may get metrics, statistics, health and settings.
 
 use std::{fs::File, path::PathBuf};
 
@@ -55,27 +55,40 @@ impl KubeletApi {
 }
 
 impl Access {
-    /// Waits for as long as the kubelet takes.
-    pub async fn get(&self, client: &Client, path: &str) -> Result<Response, String> {
+    /// Any answer, whatever its status. Waits for as long as the kubelet takes.
+    pub async fn send(&self, client: &Client, path: &str) -> Result<Response, String> {
         let url = format!("{}{path}", self.url);
         let response = client.get(&url).bearer_auth(&self.token).send().await;
-        let response =
-            response.map_err(|error| format!("cannot call {url}: {}", http::root_cause(&error)))?;
-        let hint = match response.status() {
-            StatusCode::OK => return Ok(response),
-            StatusCode::UNAUTHORIZED => {
-                ": it cannot reach the API server to check the agent's token, or takes no tokens"
-                    .to_owned()
-            }
-            // The kubelet names the subresource after the first part of the path.
-            StatusCode::FORBIDDEN => format!(
-                ": the agent's account may not get nodes/{}",
-                path.split(['/', '?']).next().unwrap_or(path)
-            ),
-            _ => String::new(),
-        };
-        Err(format!("the kubelet answered {} for /{path}{hint}", response.status()))
+        response.map_err(|error| format!("cannot call {url}: {}", http::root_cause(&error)))
     }
+
+    /// As [`Self::send`], but only 200 is an answer.
+    pub async fn get(&self, client: &Client, path: &str) -> Result<Response, String> {
+        if_ok(self.send(client, path).await?, path)
+    }
+}
+
+/// Says what any other status than 200 means for the agent.
+pub fn if_ok(response: Response, path: &str) -> Result<Response, String> {
+    let hint = match response.status() {
+        StatusCode::OK => return Ok(response),
+        StatusCode::UNAUTHORIZED => {
+            ": it cannot reach the API server to check the agent's token, or takes no tokens"
+                .to_owned()
+        }
+        // The kubelet names the subresource after the first part of the path.
+        StatusCode::FORBIDDEN => format!(
+            ": the agent's account may not get nodes/{}",
+            path.split(['/', '?']).next().unwrap_or(path)
+        ),
+        _ => String::new(),
+    };
+    Err(format!("the kubelet answered {} for /{path}{hint}", response.status()))
+}
+
+/// Whether asking again soon is pointless: the path is not granted, or is turned off.
+pub fn is_refusal(status: StatusCode) -> bool {
+    matches!(status, StatusCode::FORBIDDEN | StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED)
 }
 
 /// The values of metrics that have no labels. A page can run to megabytes, and is never held whole.

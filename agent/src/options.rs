@@ -34,10 +34,10 @@ pub struct NodeOptions {
     #[arg(long, env = "FORENODE_KUBELET_HEALTHZ", value_name = "URL")]
     #[arg(value_parser = parse_healthz)]
     pub kubelet_healthz: Option<Url>,
-    /// The kubelet's own API, for its metrics [default: from its settings, or port 10250 on loopback]
+    /// The kubelet's own API [default: from its settings, or port 10250 on loopback]
     #[arg(long, env = "FORENODE_KUBELET_URL", value_name = "URL", value_parser = parse_kubelet_url)]
     pub kubelet_url: Option<Url>,
-    /// A token that may get nodes/metrics. Without it, a hung runtime and certificates go unseen
+    /// A token for the kubelet's API. Without it, a hung runtime, a stuck sync loop and certificates go unseen
     #[arg(long, env = "FORENODE_KUBELET_TOKEN_FILE", value_name = "FILE")]
     pub kubelet_token_file: Option<PathBuf>,
     /// A recording to read in place of the kernel's log, as `dmesg --raw` prints it

@@ -3,13 +3,14 @@
 use std::fmt::Display;
 
 use forenode_proto::limits;
+use serde::{Deserialize, Serialize};
 
 use crate::host::HostRoot;
 
 const HOUR_MS: u64 = 3_600_000;
 
 /// Pids are reused, but not within one clock tick.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ProcessId {
     pub start_ticks: u64,
     pub pid: u32,

@@ -48,8 +48,8 @@ impl<T: Send + 'static> Worker<T> {
     /// Runs `job`, unless an earlier one has still not returned. A late result is thrown away,
     /// because its age is unknown.
     pub async fn call(&mut self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, NoAnswer> {
-        if let Some((since, answer)) = &mut self.outstanding
-            && matches!(answer.try_recv(), Err(TryRecvError::Empty))
+        if self.is_busy()
+            && let Some((since, _)) = &self.outstanding
         {
             return Err(NoAnswer::Hung(since.elapsed()));
         }
@@ -62,6 +62,12 @@ impl<T: Send + 'static> Worker<T> {
             timeout(PATIENCE, answer).await.map_err(|_| NoAnswer::Hung(since.elapsed()))?;
         self.outstanding = None;
         result.map_err(|_| NoAnswer::NoThread("the call panicked".into()))
+    }
+
+    /// Whether a call has still not returned.
+    pub fn is_busy(&mut self) -> bool {
+        let answer = self.outstanding.as_mut().map(|(_, answer)| answer.try_recv());
+        matches!(answer, Some(Err(TryRecvError::Empty)))
     }
 
     fn submit(&mut self, job: Job) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 mod pod;
 mod recorder;
+mod settings;
 
 use std::{
     fs,
@@ -57,27 +58,41 @@ fn held(pod: &Pod, process: &Path) -> Vec<PathBuf> {
         .collect()
 }
 
-fn assert_every_thread_is_unprivileged(process: &Path) {
+fn children(process: &Path) -> String {
+    let pid = process.file_name().expect("a pid");
+    fs::read_to_string(process.join("task").join(pid).join("children")).unwrap_or_default()
+}
+
+fn assert_threads_keep_only(process: &Path, capability_of: impl Fn(&str) -> u64) {
     let statuses =
         entries(&process.join("task")).map(|task| fs::read_to_string(task.join("status")));
-    let statuses: Vec<_> = statuses.flatten().collect();
-    assert!(statuses.len() > 5, "the checks have threads");
-    for status in statuses {
+    for status in statuses.flatten() {
         let field = |name: &str| -> Vec<_> {
             let value = status.lines().find_map(|line| line.strip_prefix(name));
             value.expect("a field").split_whitespace().collect()
         };
         assert_eq!([field("Uid:"), field("Gid:")], [[USER; 4]; 2], "{status}");
         assert!(field("Groups:").is_empty(), "{status}");
-        let kept = if field("Name:") == ["fuse"] { DAC_READ_SEARCH } else { SYSLOG };
+        let kept = capability_of(field("Name:")[0]);
         let sets = ["CapInh:", "CapPrm:", "CapEff:", "CapAmb:"];
         let sets = sets.map(|set| u64::from_str_radix(field(set)[0], 16).expect("a mask"));
         assert_eq!(sets, [0, kept, kept, 0], "{status}");
         assert_eq!(field("NoNewPrivs:"), ["1"], "{status}");
     }
-    let children = process.join("task").join(process.file_name().expect("a pid")).join("children");
-    let children = || fs::read_to_string(&children).unwrap_or_default();
-    wait::until("root's process to be gone", children, String::is_empty);
+}
+
+/// Only where the kubelet's files are closed to the agent does their reader stay.
+fn assert_every_thread_is_unprivileged(pod: &Pod, process: &Path) {
+    assert!(entries(&process.join("task")).count() > 5, "the checks have threads");
+    assert_threads_keep_only(process, |name| if name == "fuse" { DAC_READ_SEARCH } else { SYSLOG });
+    let readers = usize::from(pod.machine.host.layout == Layout::BoshWorker);
+    let are_left = |pids: &String| pids.split_whitespace().count() == readers;
+    wait::until("root's process to be gone", || children(process), are_left);
+    for pid in children(process).split_whitespace() {
+        let reader = Path::new("/proc").join(pid);
+        assert_threads_keep_only(&reader, |_| DAC_READ_SEARCH);
+        assert_eq!(held(pod, &reader).iter().find(|it| !it.ends_with("kubeletconfig.yml")), None);
+    }
 }
 
 /// Ends the agent, since that makes it write.
@@ -136,10 +151,9 @@ fn a_tkgi_worker_is_measured_in_full_and_its_secrets_are_closed() {
             && image_gc(it) == Some(71)
             && it.bosh.as_ref().is_some_and(|bosh| bosh.jobs() == Jobs::Running)
     });
-    let source = snapshot.thresholds.unwrap().source;
-    assert!(
-        source.contains("kubeletconfig.yml, as last read") && source.contains("denied"),
-        "{source}"
+    assert_eq!(
+        snapshot.thresholds.unwrap().source,
+        "/var/vcap/jobs/kubelet/config/kubeletconfig.yml"
     );
     assert_eq!(pod.recorder.0.lock().hello.bosh.as_ref().unwrap().group, "worker");
 
@@ -147,7 +161,7 @@ fn a_tkgi_worker_is_measured_in_full_and_its_secrets_are_closed() {
     pod.recorder.await_snapshot("the run disk to fill", |it| {
         it.disk.as_ref().unwrap().filesystems[3].available_bytes == 4 * MIB
     });
-    assert_every_thread_is_unprivileged(&process);
+    assert_every_thread_is_unprivileged(&pod, &process);
     assert_eq!(held(&pod, &process), [Path::new("var/vcap/data/sys/run")]);
     // A call that is under way holds the mount for a moment.
     let unmount = || run(Command::new("umount").arg(pod.machine.host.path("/var/vcap/store")));
@@ -175,7 +189,7 @@ fn a_gke_node_is_measured_in_full_and_its_secrets_are_closed() {
     let shown = || pod.recorder.0.lock().authorization.clone();
     wait::until("the new token", shown, |token| token == "Bearer second");
 
-    assert_every_thread_is_unprivileged(&process);
+    assert_every_thread_is_unprivileged(&pod, &process);
     assert_eq!(held(&pod, &process), [] as [PathBuf; 0]);
     assert_the_host_is_closed(&pod, agent);
 }
@@ -197,7 +211,7 @@ fn the_thread_that_reads_fuses_counters_can_open_nothing_else() {
     let mounts = |snapshot: &Snapshot| snapshot.mounts.clone().unwrap_or_default();
     if agent.stderr().contains("Landlock is in force") {
         pod.recorder.await_snapshot("the count", |it| !mounts(it).waiting.is_empty());
-        assert_every_thread_is_unprivileged(&process);
+        assert_every_thread_is_unprivileged(&pod, &process);
         symlink(host.path("/proc/secret"), host.path("staged")).unwrap();
         fs::rename(host.path("staged"), host.path(COUNTER)).unwrap();
     }
@@ -220,7 +234,7 @@ fn a_file_that_hangs_at_start_up_costs_only_what_it_holds() {
     });
     assert!(snapshot.thresholds.unwrap().assumed);
     assert!(agent.stderr().contains("a disk has not answered"));
-    assert_every_thread_is_unprivileged(&process);
+    assert_every_thread_is_unprivileged(&pod, &process);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A kubelet that is stuck, down, slow or restarting, and the hiccups that are none of these.
 
+mod main_port;
+
 use std::{thread, time::Duration};
 
 use forenode_tests::{
@@ -99,4 +101,19 @@ fn without_a_kubelet_the_check_is_not_applicable() {
     assert_eq!(node.check("metadata"), Some(CheckState::NotApplicable));
     assert_eq!(node.check("notices"), Some(CheckState::NotApplicable));
     assert_eq!(scene.all_findings_sent(), []);
+}
+
+#[test]
+fn only_the_files_that_the_running_kubelet_names_count() {
+    let machine = Machine::new(NODE, Host::new(Layout::Ubuntu, Cgroup::V2));
+    let evict_at = |level| format!("evictionHard: {{memory.available: {level}}}");
+    machine.host.set_kubelet_config(&evict_at("99.9%"));
+    machine.host.write("/etc/kubelet.d/10.conf", &evict_at("100Mi"));
+    machine.host.start_kubelet(10, &["--config-dir", "/etc/kubelet.d"]);
+    // With no eviction threshold for it, this machine's own disk would be judged by the reserve.
+    let scene = Scene::start(&Config::quick().rule("disk.reserve", "0%"), machine);
+    scene.await_check("memory", CheckState::Ok);
+    scene.machine.host.write("/etc/kubelet.d/20.conf", &evict_at("99.8%"));
+    let finding = scene.await_firing("memory-low", Severity::Critical);
+    assert!(finding.mentions("99.8% (/etc/kubelet.d)"), "{finding:#?}");
 }

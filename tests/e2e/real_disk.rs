@@ -1,5 +1,7 @@
 //! Real filesystems that really fill, and really fail.
 
+mod frozen;
+
 use std::{
     fs::{self, File},
     io::Write,

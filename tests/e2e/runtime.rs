@@ -20,9 +20,7 @@ fn impatient() -> Config {
 }
 
 fn start_containerd(machine: &Machine, start_ticks: u64) {
-    let stat = format!("700 (containerd) S {}{start_ticks} 0 0\n", "0 ".repeat(18));
-    machine.host.write("/proc/700/stat", &stat);
-    machine.host.write("/proc/700/comm", "containerd\n");
+    machine.host.start_process(700, "containerd", start_ticks, &[]);
 }
 
 fn start(config: &Config, api: &KubeletApi) -> Scene {
@@ -55,6 +53,22 @@ fn a_hung_runtime_pages_while_healthz_is_ok_and_costs_the_kubelet_one_call() {
 
     api.conditions.send_modify(|it| it.runtime_hangs = false);
     scene.await_resolved(CODE);
+}
+
+#[test]
+fn on_cri_o_a_hang_pages_although_the_metrics_answer_and_a_refusal_is_not_ok() {
+    let (api, mut machine) = (KubeletApi::start(2200), Machine::gke(NODE));
+    api.conditions.send_modify(|it| it.is_cri_o = true);
+    machine.flags = api.flags();
+    machine.host.start_process(700, "crio", 10, &[]);
+    let scene = Scene::start(&impatient(), machine);
+    api.conditions.send_modify(|it| it.runtime_hangs = true);
+    let finding = scene.await_firing(CODE, Severity::Critical);
+    assert!(finding.mentions("/stats/summary") && finding.mentions("restart crio"), "{finding:#?}");
+    api.conditions.send_modify(|it| it.runtime_hangs = false);
+    scene.await_resolved(CODE);
+    api.conditions.send_modify(|it| it.api_server = ApiServer::Forbidding);
+    await_blind(&scene, "nodes/stats");
 }
 
 #[test]

@@ -80,6 +80,19 @@ impl Host {
         self.write("/proc/sys/kernel/random/boot_id", &id);
     }
 
+    /// Shows a process in the machine's /proc. Another `start_ticks` makes it a restart.
+    pub fn start_process(&self, pid: u32, name: &str, start_ticks: u64, flags: &[&str]) {
+        let stat = format!("{pid} ({name}) S {}{start_ticks} 0 0\n", "0 ".repeat(18));
+        self.write(&format!("/proc/{pid}/cmdline"), &format!("{name}\0{}\0", flags.join("\0")));
+        self.write(&format!("/proc/{pid}/stat"), &stat);
+        self.write(&format!("/proc/{pid}/comm"), &format!("{name}\n"));
+    }
+
+    /// The same for the kubelet.
+    pub fn start_kubelet(&self, start_ticks: u64, flags: &[&str]) {
+        self.start_process(900, "kubelet", start_ticks, flags);
+    }
+
     /// Rewrites all that the kernel says about memory.
     pub fn set_memory(&self, memory: Memory) {
         memory.write(self, self.cgroup);

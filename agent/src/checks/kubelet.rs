@@ -1,16 +1,19 @@
 //! The kubelet's health, restarts and thresholds.
 //!
-//! Three loops run side by side, so that a hung file never delays a health probe: one follows the
-//! process, one its settings, and one calls healthz.
+//! Its loops run side by side, so that a hung file or a slow API server never delays the ping: they
+//! follow the process, its files, `/configz`, the sync loop and the healthz port.
 
 mod config;
+mod configz;
 mod discovery;
+mod effective;
 mod files;
 mod flags;
 mod healthz;
 mod history;
 mod listener;
 pub mod process;
+mod sync_loop;
 mod threshold;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
@@ -18,15 +21,16 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use forenode_proto::v1::{KubeletCheck, Platform, Sight, kubelet_check::Outcome};
 use tokio::{
     sync::{Notify, watch},
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 
-pub use self::files::Loaded;
+pub use self::files::{LoadError, Loaded};
 use self::{
     discovery::{Discovered, Presence},
-    flags::Flags,
+    healthz::Answer,
     history::History,
     process::{Process, ProcessWatch},
+    sync_loop::Verdict,
 };
 use crate::{
     board::{Reading, Readings, Slot},
@@ -40,6 +44,8 @@ use crate::{
 
 /// A call that overruns its timeout by this much shows that the agent itself was stalled.
 const OWN_STALL: Duration = Duration::from_secs(1);
+/// How long the first reading waits to include the sync loop, which matters for a single look.
+const FIRST_VERDICT_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Reading for KubeletCheck {
     fn slot(readings: &mut Readings) -> &mut Slot<Self> {
@@ -67,20 +73,24 @@ pub fn usual_dirs(platform: Platform) -> Vec<PathBuf> {
 /// Reads the kubelet's files once, before the platform is known: TKGi's places hold the others'.
 pub fn load_settings(
     host: &HostRoot,
-    flags: &Flags,
+    kubelet: Option<&Process>,
     named_dir: Option<PathBuf>,
-) -> anyhow::Result<Loaded> {
+) -> Result<Loaded, LoadError> {
     let dirs = named_dir.map_or_else(|| usual_dirs(Platform::Tkgi), |dir| vec![dir]);
-    files::load(host, &files::candidates(flags, &dirs), flags.config_dir.as_deref())
+    files::load(host, kubelet, &files::usual_files(&dirs))
 }
 
 pub async fn run(node: Arc<Node>, processes: ProcessWatch) {
     let restarts = watch::Sender::new(Restarts::default());
     let (found, discovered) = watch::channel(None);
+    let (answered, configz) = watch::channel(None);
+    let (judged, verdict) = watch::channel(Verdict::Awaited);
     let trouble = Notify::new();
     tokio::join!(
-        discovery::follow(&node, processes.subscribe(), restarts.subscribe(), found),
-        probe_health(&node, processes.subscribe(), &restarts, &trouble, discovered),
+        discovery::follow(&node, processes.subscribe(), restarts.subscribe(), configz, found),
+        configz::follow(&node, processes.subscribe(), restarts.subscribe(), answered),
+        sync_loop::follow(&node, restarts.subscribe(), judged),
+        probe_health(&node, processes.subscribe(), &restarts, &trouble, discovered, verdict),
         processes.follow(&node, &restarts, &trouble),
     );
 }
@@ -91,11 +101,13 @@ async fn probe_health(
     restarts: &watch::Sender<Restarts>,
     trouble: &Notify,
     mut discovered: watch::Receiver<Option<Discovered>>,
+    mut verdict: watch::Receiver<Verdict>,
 ) {
     let configured = node.options.kubelet_healthz.as_ref().map(ToString::to_string);
     if configured.is_none() {
         let _ = discovered.changed().await;
     }
+    let _ = timeout(FIRST_VERDICT_PATIENCE, verdict.changed()).await;
     let mut history = History::default();
     let mut caller = healthz::Caller::new(node.http.clone());
     let mut sockets = Worker::new("kubelet-port");
@@ -122,6 +134,12 @@ async fn probe_health(
             }
         }
         let timed_out = answer.as_ref().is_ok_and(|answer| answer.outcome == Outcome::TimedOut);
+        let pings = answer.as_ref().is_ok_and(|answer| answer.outcome == Outcome::Ok);
+        // A failed ping is the newer and the graver news.
+        let main_port = pings.then(|| verdict.borrow().clone());
+        if let Some(Verdict::Failing(failure)) = &main_port {
+            answer = Ok(Answer { outcome: Outcome::Unhealthy, detail: failure.detail.clone() });
+        }
         let (mut reading, came_back) = history.record(answer, started, ended);
         let sees_process = process.borrow().is_some();
         if came_back && !sees_process {
@@ -129,6 +147,9 @@ async fn probe_health(
         }
         reading.restarts_uptime_ms = restarts.borrow().recent(clock::uptime_ms());
         reading.healthz_url = wire::text(url.unwrap_or_default());
+        if let Some(verdict) = main_port {
+            add_main_port(&mut reading, verdict);
+        }
 
         let is_expected = configured.is_some() || node.platform() != Platform::Generic;
         let mut period = node.cadence.kubelet_probe();
@@ -142,6 +163,25 @@ async fn probe_health(
         }
         node.board.post(reading, period + healthz::TIMEOUT);
         sleep_until(node.cadence.next(period, started)).await;
+    }
+}
+
+fn add_main_port(reading: &mut KubeletCheck, verdict: Verdict) {
+    let gap = |reason: &str| format!("a stuck sync loop is not seen: {reason}");
+    match verdict {
+        Verdict::Passing => {}
+        Verdict::Failing(failure) => {
+            reading.healthz_url = wire::text(failure.url);
+            reading.is_sync_loop_stuck = failure.is_sync_loop;
+        }
+        Verdict::Awaited => {
+            reading.sight = Some(wire::partly(gap("its main port has not answered yet")));
+        }
+        // A ping is no sign that it has recovered.
+        Verdict::Unseen { reason, was_failing: true } => {
+            reading.sight = Some(wire::impaired(gap(&reason)));
+        }
+        Verdict::Unseen { reason, .. } => reading.sight = Some(wire::partly(gap(&reason))),
     }
 }
 

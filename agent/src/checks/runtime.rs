@@ -38,16 +38,21 @@ pub async fn run(node: Arc<Node>) {
         return;
     }
     let (verdicts, verdict) = watch::channel(Verdict::Awaited);
+    let (found, name) = watch::channel(None);
     let probing = async {
         match KubeletApi::new(&node) {
-            Some(api) => probe::run(&node, api, &verdicts).await,
+            Some(api) => probe::run(&node, api, name, &verdicts).await,
             None => drop(verdicts.send_replace(Verdict::NotProbed)),
         }
     };
-    tokio::join!(probing, report(&node, verdict));
+    tokio::join!(probing, report(&node, verdict, found));
 }
 
-async fn report(node: &Node, mut verdict: watch::Receiver<Verdict>) {
+async fn report(
+    node: &Node,
+    mut verdict: watch::Receiver<Verdict>,
+    name: watch::Sender<Option<&'static str>>,
+) {
     let mut daemon = Daemon::new();
     let mut ticks = node.cadence.measurements();
     loop {
@@ -58,6 +63,7 @@ async fn report(node: &Node, mut verdict: watch::Receiver<Verdict>) {
         if !daemon.has_looked() {
             daemon.look(node).await;
         }
+        name.send_replace(daemon.name);
         let reading = describe(&daemon, &verdict.borrow_and_update(), Instant::now());
         if let Some(reading) = reading {
             node.board.post(reading, node.cadence.interval + worker::PATIENCE);
@@ -84,7 +90,9 @@ fn describe(daemon: &Daemon, verdict: &Verdict, now: Instant) -> Option<RuntimeC
         (Verdict::NotProbed, _) => {
             wire::partly(format!("a hang is not seen: {}", KubeletApi::NO_TOKEN))
         }
-        (_, None) => wire::partly("restarts are not seen: no runtime's process was found"),
+        (_, None) => wire::partly(
+            "restarts, and a hang of CRI-O, are not seen: no runtime's process was found",
+        ),
         _ => wire::measured(),
     };
     Some(RuntimeCheck {

@@ -1,7 +1,9 @@
-//! Whether the node's own disks take writes: by trying one, and from the kernel's counters.
+//! Whether the node's own disks take writes: by trying one, by a call that only a frozen
+//! filesystem holds up, and from the kernel's counters.
 
 mod activity;
 mod counters;
+mod freeze_probe;
 mod write_probe;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -9,7 +11,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use forenode_proto::v1::{DiskHealth, Sight, StorageCheck};
 use tokio::time::{Instant, sleep};
 
-use self::{activity::Activity, counters::Sample, write_probe::Prober};
+use self::{
+    activity::Activity,
+    counters::Sample,
+    freeze_probe::{FreezeProbes, Waits},
+    write_probe::Prober,
+};
+use super::disk::BOSH_RUN;
 use crate::{
     board::{Reading, Readings, Slot},
     node::{Node, NodeDisk},
@@ -35,14 +43,19 @@ impl Reading for StorageCheck {
     fn is_news(&self, previous: &Self) -> bool {
         let state = |disk: &DiskHealth| {
             let write = disk.probe.map(|it| (it.outcome, it.pending_ms));
-            (disk.read_only_option.is_empty(), disk.errors.map(|it| it.count), write)
+            (
+                disk.read_only_option.is_empty(),
+                disk.errors.map(|it| it.count),
+                write,
+                disk.frozen_for_ms,
+            )
         };
         self.sight != previous.sight
             || !self.disks.iter().map(state).eq(previous.disks.iter().map(state))
     }
 }
 
-/// A single look changes nothing on the machine.
+/// A single look changes nothing on the machine, and makes no call that could keep it from exiting.
 pub async fn run(node: Arc<Node>, is_single_look: bool) {
     if !node.runs::<StorageCheck>(OptionalCheck::Storage) {
         return;
@@ -50,6 +63,7 @@ pub async fn run(node: Arc<Node>, is_single_look: bool) {
     let mut found = node.disks.subscribe();
     let _ = found.wait_for(Option::is_some).await;
     let mut prober = (!is_single_look).then(|| Prober::new(node.options.state_dir_or_default()));
+    let mut freeze_probes = FreezeProbes::default();
     let mut worker = Worker::new("storage");
     let mut activities = HashMap::new();
     let mut ticks = node.cadence.measurements();
@@ -60,17 +74,19 @@ pub async fn run(node: Arc<Node>, is_single_look: bool) {
             Some(prober) => prober.write(&disks).await,
             None => Err("a single look tries none".into()),
         };
-        let is_pending = write.as_ref().is_ok_and(|(_, probe)| probe.pending_ms > 0);
+        let written_to = write.as_ref().ok().map(|(device, _)| *device);
+        let others = disks.iter().filter(|it| !is_single_look && Some(it.device) != written_to);
+        let waits = freeze_probes.run(&node.host, &others.collect::<Vec<_>>()).await;
+        let is_pending = write.as_ref().is_ok_and(|(_, probe)| probe.pending_ms > 0)
+            || waits.values().any(|wait| *wait > 0);
         let (host, listed) = (node.host.clone(), disks.clone());
         let reading = match worker.call(move || counters::sample(&host, &listed)).await {
             Ok(_) if disks.is_empty() => {
                 StorageCheck::unmeasured(wire::cannot_tell("none of the node's disks was found"))
             }
             Ok(sample) => {
-                let mut reading = describe(&disks, &sample, &write, &mut activities);
-                if let Some(sight) = &mut reading.sight {
-                    sight.is_impaired = write.is_err() && node.survey.is_confined;
-                }
+                let mut reading = describe(&disks, &sample, &write, &waits, &mut activities);
+                reading.sight = Some(sight(&reading.disks, &write, node.survey.is_confined));
                 reading
             }
             Err(error) => StorageCheck::unmeasured(wire::cannot_tell(format!(
@@ -78,7 +94,7 @@ pub async fn run(node: Arc<Node>, is_single_look: bool) {
             ))),
         };
         node.is_io_slow.send_replace(reading.disks.iter().any(is_slowish));
-        node.board.post(reading, node.cadence.interval + worker::PATIENCE * 2);
+        node.board.post(reading, node.cadence.interval + worker::PATIENCE * 3);
         if is_pending {
             sleep(WHILE_PENDING.min(node.cadence.interval)).await;
         } else {
@@ -91,6 +107,7 @@ fn describe(
     disks: &[NodeDisk],
     sample: &Sample,
     write: &write_probe::Tried,
+    waits: &Waits,
     activities: &mut HashMap<u64, Activity>,
 ) -> StorageCheck {
     activities.retain(|device, _| sample.totals.contains_key(device));
@@ -108,23 +125,32 @@ fn describe(
             read_only_option: option.unwrap_or_default().into(),
             probe: write.as_ref().ok().filter(|it| it.0 == disk.device).map(|it| it.1),
             activity: sample.totals.get(&disk.device).map(follow),
+            frozen_for_ms: waits.get(&disk.device).copied(),
             errors: ext4.map(|it| it.errors),
         }
     };
-    let disks: Vec<_> = disks.iter().map(health).collect();
-    let untried = disks.iter().filter(|it| it.probe.is_none() && it.activity.is_some());
-    let untried: Vec<_> = untried.map(|it| it.path.as_str()).collect();
-    let sight = match write {
-        Err(reason) => {
-            wire::partly(format!("no write is tried, so a frozen disk is not seen: {reason}"))
-        }
-        Ok(_) if untried.is_empty() => wire::measured(),
-        Ok(_) => wire::partly(format!(
-            "no write is tried on {}, where only the kernel's counters are read",
-            untried.join(", ")
+    let disks = disks.iter().map(health).collect();
+    StorageCheck { sight: None, disks, io_pressure: sample.pressure }
+}
+
+fn sight(disks: &[DiskHealth], write: &write_probe::Tried, is_confined: bool) -> Sight {
+    let unasked = disks.iter().filter(|it| it.probe.is_none() && it.frozen_for_ms.is_none());
+    // BOSH's tmpfs is out of reach, and cannot be frozen.
+    let unasked: Vec<_> = unasked.map(|it| it.path.as_str()).filter(|it| *it != BOSH_RUN).collect();
+    match (write, unasked.is_empty()) {
+        (Ok(_), true) => wire::measured(),
+        (Ok(_), false) => wire::partly(format!(
+            "a freeze of {} is not seen: only the kernel's counters are read there",
+            unasked.join(", ")
         )),
-    };
-    StorageCheck { sight: Some(sight), disks, io_pressure: sample.pressure }
+        (Err(reason), true) => {
+            wire::partly(format!("no write is tried, so one that would fail is not seen: {reason}"))
+        }
+        (Err(reason), false) => Sight {
+            is_impaired: is_confined,
+            ..wire::partly(format!("no write is tried, so a frozen disk is not seen: {reason}"))
+        },
+    }
 }
 
 fn is_slowish(disk: &DiskHealth) -> bool {

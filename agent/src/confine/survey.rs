@@ -1,17 +1,15 @@
 //! Starts the surveyor, and takes what it finds in the time allowed.
 
 use std::{
-    env,
     fs::File,
     io::{self, BufRead, BufReader},
     os::{
-        fd::{OwnedFd, RawFd},
+        fd::RawFd,
         unix::{fs::OpenOptionsExt, net::UnixStream},
     },
     path::{Path, PathBuf},
-    process::{Child, Command},
+    process::Child,
     sync::Arc,
-    thread,
     time::Instant,
 };
 
@@ -19,16 +17,13 @@ use anyhow::bail;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::grants::Use;
+use super::{SettingsReader, child, grants::Use};
 use crate::{
     checks::{kubelet::Loaded, mounts::fuse},
     host::Landmarks,
     identity::DiskFacts,
     worker::{self, Worker},
 };
-
-/// The long flag, without its dashes, that makes the agent's program act as the surveyor.
-pub const SURVEY_FLAG: &str = "survey-for-parent";
 
 /// What root found at start-up. It is empty for an agent that keeps its user.
 #[derive(Default)]
@@ -42,6 +37,8 @@ pub struct Survey {
     pub(crate) mount_statistics: Option<Arc<File>>,
     /// For the check of mounts to take.
     pub(crate) fuse_reader: Mutex<Option<Worker<fuse::Counts>>>,
+    /// Until the agent finds that it can read the kubelet's files by itself.
+    pub(crate) settings_reader: Arc<Mutex<Option<SettingsReader>>>,
 }
 
 /// One line from the surveyor. Settings come parsed, so the secrets beside them stay behind.
@@ -75,13 +72,7 @@ impl Findings {
     /// Starts no thread. On return the surveyor has been killed, and so never runs again, even if
     /// the kernel still holds it in a hung call.
     pub fn gather() -> anyhow::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let surveyor = Command::new("/proc/self/exe")
-            .arg(format!("--{SURVEY_FLAG}"))
-            .args(env::args_os().skip(1))
-            .stdin(OwnedFd::from(theirs.try_clone()?))
-            .stdout(OwnedFd::from(theirs))
-            .spawn()?;
+        let (surveyor, ours) = child::start(child::Task::Survey)?;
         let mut findings = Self {
             grants: Vec::new(),
             has_needed_grants: false,
@@ -140,12 +131,11 @@ impl Findings {
     }
 
     /// Logs what could not be found. Threads may be started from here on.
-    pub fn into_survey(mut self) -> Survey {
+    pub fn into_survey(self) -> Survey {
         for problem in &self.problems {
             tracing::warn!("at start-up: {problem}");
         }
-        // If no thread can be had, a zombie is all that it costs.
-        let _ = thread::Builder::new().name("reaper".into()).spawn(move || self.surveyor.wait());
+        child::reap(self.surveyor);
         Survey { landmarks: Arc::new(self.landmarks), ..self.survey }
     }
 }

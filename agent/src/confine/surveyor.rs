@@ -4,7 +4,7 @@
 
 use std::{
     fs::{self, DirBuilder, Metadata},
-    io::{self, Write},
+    io,
     os::{
         fd::IntoRawFd,
         unix::fs::{DirBuilderExt, MetadataExt, chown},
@@ -15,6 +15,7 @@ use std::{
 
 use super::{
     RunAs,
+    child::send,
     grants::{self, Use},
     survey::{Found, open_path},
 };
@@ -26,7 +27,7 @@ use crate::{
 };
 
 /// Writes its findings to stdout, and keeps their descriptors open until stdin ends.
-pub fn survey_for_parent(node: &NodeOptions, uplink: &UplinkOptions, user: RunAs) {
+pub fn survey(node: &NodeOptions, uplink: &UplinkOptions, user: RunAs) {
     let host = &HostRoot::new(&node.host_root);
     thread::scope(|scope| {
         scope.spawn(|| send(&Found::Identity(identity::read_disk(host))));
@@ -58,14 +59,14 @@ fn survey_kubelet<'scope>(
     host: &'scope HostRoot,
     node: &NodeOptions,
 ) {
-    let flags = kubelet::process::running_flags(host);
-    let named_dir = node.kubelet_dir.clone().or_else(|| flags.root_dir.clone());
+    let kubelet = kubelet::process::find_new(host, None);
+    let named_dir = node.kubelet_dir.clone().or_else(|| kubelet.as_ref()?.flags.root_dir.clone());
     for path in disk::candidates(named_dir.clone()) {
         scope.spawn(move || locate(host, path));
     }
-    match kubelet::load_settings(host, &flags, named_dir) {
+    match kubelet::load_settings(host, kubelet.as_ref(), named_dir) {
         Ok(loaded) => {
-            for path in loaded.file.iter().chain(&flags.config_dir) {
+            for path in loaded.file.iter().chain(&loaded.drop_in_dir) {
                 if let Some(target) = locate(host, path.clone()) {
                     grant(Use::Read, &host.local(&target));
                 }
@@ -129,11 +130,4 @@ fn can_search(user: RunAs, dir: &Metadata) -> bool {
         (false, false) => 0o001,
     };
     dir.mode() & bit != 0
-}
-
-/// A path that is not UTF-8 cannot be sent, and stays unknown.
-fn send(found: &Found) {
-    if let Ok(line) = serde_json::to_string(found) {
-        let _ = writeln!(io::stdout().lock(), "{line}");
-    }
 }

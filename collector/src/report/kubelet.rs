@@ -27,6 +27,9 @@ pub struct Kubelet {
     pub restarts: Vec<Uptime>,
     /// What was called.
     pub url: String,
+    /// Whether it answers a ping, but says that its sync loop has stopped.
+    #[serde(default)]
+    pub is_sync_loop_stuck: bool,
 }
 
 /// How a call to healthz ended.

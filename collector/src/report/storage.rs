@@ -28,6 +28,10 @@ pub struct DiskHealth {
     pub activity: Option<DeviceActivity>,
     /// What the filesystem has recorded.
     pub errors: Option<RecordedErrors>,
+    /// How long a call that only a frozen filesystem holds up has waited, on the other disks.
+    #[serde(default)]
+    #[schema(value_type = Option<String>, format = Duration)]
+    pub frozen_for: Option<SignedDuration>,
 }
 
 /// The agent's own write.

@@ -10,7 +10,7 @@ use crate::units;
 /// The kubelet's settings.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Thresholds {
-    /// Whether these are the platform's defaults, because the real ones could not be read.
+    /// Whether these are a guess, because the real ones could not be read.
     pub assumed: bool,
     /// Where they were read, or why they could not be.
     pub source: String,

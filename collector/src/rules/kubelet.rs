@@ -6,7 +6,8 @@ use super::{Facts, Judgement, gke, readiness, restarts::Loop};
 use crate::{
     finding::{Code, Finding, Severity},
     fleet::{Listing, Machine},
-    report::{BoshJobs, Healthz, Kubelet, Sight, Snapshot, Uptime},
+    reach::RuntimeService,
+    report::{BoshJobs, Healthz, Kubelet, Runtime, RuntimeFault, Sight, Snapshot, Uptime},
     units,
 };
 
@@ -25,16 +26,18 @@ pub(super) fn judge(
 ) {
     let uptime = snapshot.uptime;
     let findings = [
-        unhealthy(facts, machine, uptime, kubelet),
+        unhealthy(facts, machine, snapshot, kubelet),
         restarting(facts, uptime, kubelet),
         slow(facts, machine, uptime, kubelet),
     ];
     for finding in findings.into_iter().flatten() {
         judgement.raise(finding);
     }
-    // No plan excuses one that is stuck: that is what hangs a drain.
+    // No plan excuses one that is stuck, which hangs a drain, unless it waits for a stopped runtime.
+    let waits_for_runtime = kubelet.is_sync_loop_stuck
+        && faulty_runtime(snapshot).is_some_and(|it| it.fault == Some(RuntimeFault::Down));
     let planned = planned_stop(facts, snapshot, kubelet.failing_for)
-        .filter(|_| kubelet.healthz == Healthz::Refused);
+        .filter(|_| kubelet.healthz == Healthz::Refused || waits_for_runtime);
     let shared = facts
         .census
         .nodes
@@ -67,7 +70,7 @@ pub(super) fn planned_stop(
 fn unhealthy(
     facts: &Facts<'_>,
     machine: &Machine,
-    uptime: Uptime,
+    snapshot: &Snapshot,
     kubelet: &Kubelet,
 ) -> Option<Finding> {
     let rules = &facts.settings.kubelet;
@@ -77,7 +80,7 @@ fn unhealthy(
         Healthz::TimedOut => ("does not answer", kubelet.outcome_for >= *rules.stuck_after),
         Healthz::Unhealthy => ("says it is unhealthy", kubelet.outcome_for >= *rules.stuck_after),
     };
-    let not_yet_started = uptime < BOOT_TIME && !machine.kubelet_has_answered;
+    let not_yet_started = snapshot.uptime < BOOT_TIME && !machine.kubelet_has_answered;
     let down = kubelet.failing_for >= *rules.down_after && !not_yet_started;
     let severity = match facts.case.raised(Code::KubeletUnhealthy, None) {
         _ if stuck || down => Severity::Critical,
@@ -91,6 +94,9 @@ fn unhealthy(
     let failing_for = units::roughly(facts.now.duration_since(since));
     let mut evidence = vec![format!("{} has failed for {failing_for}.", kubelet.url)];
     evidence.extend(kubelet.detail.iter().map(|detail| format!("The last call: {detail}")));
+    if kubelet.is_sync_loop_stuck {
+        return Some(Finding { since, ..stuck_sync_loop(facts, snapshot, severity, evidence) });
+    }
     if severity == Severity::Info {
         evidence.push("So far this looks like a restart.".to_owned());
     }
@@ -103,6 +109,33 @@ fn unhealthy(
         auto_repair_at,
         ..facts.finding(Code::KubeletUnhealthy, severity, format!("The kubelet {what}"))
     })
+}
+
+/// It has no time of auto-repair, since another loop goes on reporting the node as Ready.
+fn stuck_sync_loop(
+    facts: &Facts<'_>,
+    snapshot: &Snapshot,
+    severity: Severity,
+    mut evidence: Vec<String>,
+) -> Finding {
+    evidence.push(
+        "That check fails once the loop has stood still for 5 min. \
+         No pod can start or stop here, so a drain would hang."
+            .to_owned(),
+    );
+    let reach = facts.reach();
+    let remedy = if let Some(runtime) = faulty_runtime(snapshot) {
+        evidence.push("The loop waits for the container runtime, which is failing.".to_owned());
+        vec![reach.runtime_log(RuntimeService::of_process(runtime.name.as_deref()))]
+    } else {
+        vec![reach.kubelet_log(), reach.restart_kubelet()]
+    };
+    let summary = "The kubelet's sync loop is stuck".to_owned();
+    Finding { evidence, remedy, ..facts.finding(Code::KubeletUnhealthy, severity, summary) }
+}
+
+fn faulty_runtime(snapshot: &Snapshot) -> Option<&Runtime> {
+    snapshot.runtime.measured().filter(|runtime| runtime.fault.is_some())
 }
 
 fn slow(
@@ -146,3 +179,6 @@ fn restarting(facts: &Facts<'_>, uptime: Uptime, kubelet: &Kubelet) -> Option<Fi
     let found = Loop::find(&kubelet.restarts, uptime, rules.restarts, rules.restart_window)?;
     Some(found.finding(facts, Code::KubeletRestarting, "The kubelet", facts.reach().kubelet_log()))
 }
+
+#[cfg(test)]
+mod tests;

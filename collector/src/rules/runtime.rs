@@ -62,11 +62,13 @@ fn unresponsive(
     let raised = facts.case.raised(Code::RuntimeUnresponsive, None).filter(|it| !it.clearing);
     let since = raised.map_or(facts.now - runtime.failing_for, |raised| raised.since);
     let lasted = units::roughly(runtime.failing_for);
+    let is_cri_o = runtime.name.as_deref() == Some("crio");
+    let question = if is_cri_o { "/stats/summary" } else { "/metrics/resource" };
     let (what, seen, not_ready_at) = match fault {
         RuntimeFault::Hung => (
             "does not answer",
             format!(
-                "The kubelet's /metrics/resource, which asks the runtime, has hung for {lasted}. \
+                "The kubelet's {question}, which asks the runtime, has hung for {lasted}. \
                  Its /metrics/probes, which does not, answers."
             ),
             since + HANG_SHOWS_AFTER,

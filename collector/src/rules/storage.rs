@@ -38,7 +38,7 @@ pub(super) fn judge(
             judgement.raise_after(*facts.settings.storage.slow_for, slow);
         }
         // A restarted agent counts from zero, which is no sign of recovery.
-        if health.probe.is_some_and(|probe| probe.pending.is_positive()) {
+        if disk.pending().is_some_and(|pending| pending.is_positive()) {
             judgement.blindness.push(Blindness::Subject(Check::Storage, health.path.clone()));
         }
         for finding in [stalled, disk.read_only(), disk.errors()].into_iter().flatten() {
@@ -72,10 +72,15 @@ impl Disk<'_> {
         Some(finding)
     }
 
+    /// How long the agent's write has waited, or the call that takes its place on other disks.
+    fn pending(&self) -> Option<SignedDuration> {
+        self.health.probe.map(|probe| probe.pending).or(self.health.frozen_for)
+    }
+
     /// Behind a burst of other writes it waits too, but then the device completes them.
     fn hung_write(&self) -> Option<(SignedDuration, Vec<String>)> {
         let rules = &self.facts.settings.storage;
-        let pending = Some(self.health.probe?.pending).filter(|it| *it >= *rules.stalled_after)?;
+        let pending = self.pending().filter(|it| *it >= *rules.stalled_after)?;
         let quiet_for = self.health.activity.map(|it| it.no_write_for);
         let is_quiet = quiet_for.is_some_and(|quiet_for| quiet_for * 2 >= *rules.stalled_after);
         let limit = match quiet_for {
@@ -83,10 +88,11 @@ impl Disk<'_> {
             Some(_) => *rules.slow_for,
             None => *rules.stalled_after * COUNTERS_PATIENCE,
         };
-        let own = format!(
-            "The agent's write of one block has not returned for {}.",
-            units::roughly(pending)
-        );
+        let call = match self.health.probe {
+            Some(_) => "write of one block",
+            None => "call to check that the filesystem is not frozen",
+        };
+        let own = format!("The agent's {call} has not returned for {}.", units::roughly(pending));
         let others = quiet_for.filter(|_| is_quiet).map(|quiet_for| {
             format!("The device has completed no write for {}.", units::roughly(quiet_for))
         });
@@ -229,3 +235,6 @@ impl Disk<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -8,6 +8,7 @@ use axum::{
     http::{HeaderMap, StatusCode, Uri, header::AUTHORIZATION},
 };
 use rcgen::{CertificateParams, date_time_ymd};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::watch;
 
@@ -18,11 +19,20 @@ const TOKEN: &str = "agents-token";
 
 /// What the kubelet's answers depend on.
 #[derive(Clone, Debug, Default)]
+#[allow(clippy::struct_excessive_bools, reason = "a test sets each by itself")]
 pub struct Conditions {
     /// Calls that need the runtime wait, and the others do not.
     pub runtime_hangs: bool,
     /// The runtime refuses the kubelet, or has kept it waiting until it gave up.
     pub runtime_fails: bool,
+    /// As on CRI-O, metrics come from cAdvisor and only the summary needs the runtime.
+    pub is_cri_o: bool,
+    /// `/healthz` names `syncloop` as failed.
+    pub sync_loop_is_stuck: bool,
+    /// As before Kubernetes 1.33, `/healthz` and `/configz` take `nodes/proxy`.
+    pub wants_proxy: bool,
+    /// What `/configz` shows. Without it, the debugging handlers are turned off.
+    pub config: Option<Value>,
     /// How the kubelet's check of a token goes.
     pub api_server: ApiServer,
     /// The life left to a client certificate that the kubelet rotates.
@@ -31,6 +41,8 @@ pub struct Conditions {
     pub probes: usize,
     /// Calls for `/metrics/probes` so far.
     pub confirmations: usize,
+    /// Calls for `/healthz` so far.
+    pub health_checks: usize,
 }
 
 /// The API server, as the kubelet finds it.
@@ -102,6 +114,7 @@ async fn answer(
     conditions.send_modify(|it| {
         it.probes += usize::from(uri.path() == "/metrics/resource");
         it.confirmations += usize::from(uri.path() == "/metrics/probes");
+        it.health_checks += usize::from(uri.path() == "/healthz");
     });
     let mut changes = conditions.subscribe();
     let mut once = async |is_ready: fn(&Conditions) -> bool| {
@@ -113,10 +126,13 @@ async fn answer(
         (true, ApiServer::Forbidding) => return (StatusCode::FORBIDDEN, "Forbidden".into()),
         _ => return (StatusCode::UNAUTHORIZED, "Unauthorized".into()),
     }
-    if uri.path() == "/metrics/probes" {
-        return (StatusCode::OK, "process_start_time_seconds 1.7e+09\n".into());
+    if let Some(answer) = answer_without_runtime(uri.path(), &once(|_| true).await) {
+        return answer;
     }
-    let now = once(|it| !it.runtime_hangs).await;
+    if uri.path() == "/stats/summary" {
+        return summary(&once(|it| !it.runtime_hangs).await);
+    }
+    let now = once(|it| it.is_cri_o || !it.runtime_hangs).await;
     let (name, value) = match uri.path() {
         "/metrics/resource" => ("resource_scrape_error", Some(f64::from(now.runtime_fails))),
         "/metrics" => ("kubelet_certificate_manager_client_ttl_seconds", now.client_seconds_left),
@@ -125,4 +141,29 @@ async fn answer(
     let padding = format!("container_start_time_seconds{{pod=\"{}\"}} 1\n", "x".repeat(400));
     let sample = value.map(|value| format!("# TYPE {name} gauge\n{name} {value:e}\n"));
     (StatusCode::OK, padding.repeat(200) + &sample.unwrap_or_default())
+}
+
+fn answer_without_runtime(path: &str, now: &Conditions) -> Option<(StatusCode, String)> {
+    let (status, body) = match (path, &now.config) {
+        ("/metrics/probes", _) => (StatusCode::OK, "process_start_time_seconds 1.7e+09\n"),
+        ("/healthz" | "/configz", _) if now.wants_proxy => (StatusCode::FORBIDDEN, "Forbidden"),
+        ("/healthz", _) if now.sync_loop_is_stuck => (
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "[+]ping ok\n[+]log ok\n[-]syncloop failed: reason withheld\nhealthz check failed\n",
+        ),
+        ("/healthz", _) => (StatusCode::OK, "ok"),
+        ("/configz", None) => (StatusCode::METHOD_NOT_ALLOWED, "Debug endpoints are disabled."),
+        ("/configz", Some(config)) => {
+            return Some((StatusCode::OK, json!({"kubeletconfig": config}).to_string()));
+        }
+        _ => return None,
+    };
+    Some((status, body.into()))
+}
+
+fn summary(now: &Conditions) -> (StatusCode, String) {
+    if now.runtime_fails {
+        return (StatusCode::INTERNAL_SERVER_ERROR, "Internal Error: failed to get stats".into());
+    }
+    (StatusCode::OK, json!({"node": {"nodeName": "node-1"}, "pods": []}).to_string())
 }

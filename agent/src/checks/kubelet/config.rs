@@ -6,7 +6,8 @@ use std::{
 };
 
 use forenode_proto::v1::{EvictionThreshold, KubeletThresholds, Platform};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use super::threshold;
 use crate::wire;
@@ -45,14 +46,9 @@ pub struct Config {
 }
 
 impl Config {
-    /// Parses a drop-in, in YAML or JSON.
-    pub fn parse(text: &str) -> Result<Self, String> {
-        if text.trim().is_empty() {
-            return Err("it is empty".into());
-        }
-        // The lines after the first quote the file, which can hold credentials.
-        let config: Self = serde_saphyr::from_str(text)
-            .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())?;
+    /// Parses YAML or JSON, and fills in no defaults.
+    fn parse(text: &str) -> Result<Self, String> {
+        let config: Self = from_yaml(text)?;
         config.eviction().collect::<Result<Vec<_>, _>>()?;
         Ok(config)
     }
@@ -73,14 +69,12 @@ impl Config {
         Self { eviction_hard: Some(signals(hard)), ..Self::default() }
     }
 
-    /// A drop-in is a merge patch: it changes the signals that it names and leaves the rest.
-    pub fn with_drop_in(self, mut drop_in: Self) -> Self {
-        let merge = |base: &Option<Signals>, patch: Option<Signals>| {
-            patch.map(|patch| base.clone().into_iter().flatten().chain(patch).collect())
-        };
-        drop_in.eviction_hard = merge(&self.eviction_hard, drop_in.eviction_hard);
-        drop_in.eviction_soft = merge(&self.eviction_soft, drop_in.eviction_soft);
-        self.with_flags(drop_in)
+    /// A drop-in is a JSON merge patch: it changes what it names, and a null removes a setting.
+    pub fn with_drop_in(self, text: &str) -> Result<Self, String> {
+        Self::parse(text)?;
+        let mut merged = serde_json::to_value(self).map_err(|error| error.to_string())?;
+        merge_patch(&mut merged, from_yaml(text)?);
+        serde_json::from_value(merged).map_err(|error| error.to_string())
     }
 
     /// A flag replaces the whole field.
@@ -133,6 +127,27 @@ impl Config {
     }
 }
 
+fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    if text.trim().is_empty() {
+        return Err("it is empty".into());
+    }
+    // The lines after the first quote the file, which can hold credentials.
+    serde_saphyr::from_str(text)
+        .map_err(|error| error.to_string().lines().next().unwrap_or_default().to_owned())
+}
+
+/// RFC 7386, but for a null being kept, which reads as an absent setting does.
+fn merge_patch(base: &mut Value, patch: Value) {
+    match (base, patch) {
+        (Value::Object(base), Value::Object(patch)) => {
+            for (name, value) in patch {
+                merge_patch(base.entry(name).or_insert(Value::Null), value);
+            }
+        }
+        (base, patch) => *base = patch,
+    }
+}
+
 fn reachable(bound_to: Option<&str>, port: u16) -> SocketAddr {
     let address = match bound_to.and_then(|it| it.parse().ok()) {
         Some(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => Ipv6Addr::LOCALHOST.into(),
@@ -147,64 +162,4 @@ fn signals(pairs: &[(&str, &str)]) -> Signals {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::{super::flags::Flags, *};
-
-    const ONE_SIGNAL: &str = "kind: KubeletConfiguration\nevictionHard:\n  memory.available: 1Gi\n";
-
-    fn hard_count(config: &Config) -> usize {
-        config.thresholds(false, "").eviction.iter().filter(|it| !it.soft).count()
-    }
-
-    #[test]
-    fn setting_one_signal_drops_the_others_unless_defaults_are_merged() {
-        let count = |text: &str| hard_count(&Config::parse_main(text).unwrap());
-        assert_eq!(count("kind: KubeletConfiguration"), 5);
-        assert_eq!(count("evictionHard:\n"), 5);
-        assert_eq!(count("evictionHard: {}"), 0);
-        assert_eq!(count(ONE_SIGNAL), 1);
-        assert_eq!(count(&format!("{ONE_SIGNAL}mergeDefaultEvictionSettings: true")), 5);
-    }
-
-    #[test]
-    fn a_drop_in_merges_but_a_flag_replaces() {
-        let drop_in = "evictionHard: {pid.available: 5%, imagefs.available: null}";
-        let config = Config::parse_main("imageGCHighThresholdPercent: 90")
-            .unwrap()
-            .with_drop_in(Config::parse(drop_in).unwrap());
-        let hard = config.eviction_hard.as_ref().unwrap();
-        assert_eq!((hard_count(&config), hard["pid.available"].as_deref()), (5, Some("5%")));
-
-        let flags = Flags::parse("kubelet\0--eviction-hard=nodefs.available<1Gi");
-        let config = config.with_flags(flags.overrides);
-        assert_eq!((hard_count(&config), config.image_gc_high), (1, Some(90)));
-    }
-
-    #[test]
-    fn json_and_windows_line_ends_read_like_plain_yaml() {
-        let json = "{\n\t\"evictionHard\": {\n\t\t\"memory.available\": \"1Gi\"\n\t}\n}\n";
-        let plain = Config::parse(ONE_SIGNAL).unwrap();
-        assert_eq!(Config::parse(json).unwrap(), plain);
-        assert_eq!(Config::parse(&ONE_SIGNAL.replace('\n', "\r\n")).unwrap(), plain);
-    }
-
-    #[test]
-    fn an_error_names_the_fault_without_quoting_the_file() {
-        let error =
-            Config::parse("staticPodURLHeader: {a: [hunter2]}\nhealthzPort: [").unwrap_err();
-        assert!(error.contains("line 2") && !error.contains("hunter2"), "{error}");
-        let error = Config::parse("evictionHard: {memory.available: 1GB}").unwrap_err();
-        assert!(error.contains("memory.available") && error.contains("1GB"), "{error}");
-    }
-
-    #[test]
-    fn healthz_is_called_where_the_kubelet_listens() {
-        let url = |text| Config::parse(text).unwrap().healthz_url();
-        assert_eq!(url("healthzBindAddress: 0.0.0.0").unwrap(), "http://127.0.0.1:10248/healthz");
-        assert_eq!(
-            url("{healthzBindAddress: '::', healthzPort: 9}").unwrap(),
-            "http://[::1]:9/healthz"
-        );
-        assert_eq!(url("healthzPort: 0"), None);
-    }
-}
+mod tests;

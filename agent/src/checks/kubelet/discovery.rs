@@ -1,16 +1,26 @@
 //! Keeps the kubelet's effective settings up to date, from the best source there is.
 
-use forenode_proto::v1::{KubeletThresholds, Platform};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use forenode_proto::v1::Platform;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::{
     config::Config,
-    files::{self, Loaded},
-    flags::Flags,
+    configz::Configz,
+    effective::Sources,
+    files::{self, LoadError, Loaded},
     process::Process,
     usual_dirs,
 };
-use crate::{metadata::Key, node::Node, processes::Restarts, worker::Worker};
+use crate::{
+    confine::SettingsReader, host::HostRoot, metadata::Key, node::Node, processes::Restarts,
+    worker::Worker,
+};
 
 /// What the health probe needs to know.
 #[derive(Clone, Default)]
@@ -32,6 +42,7 @@ pub async fn follow(
     node: &Node,
     mut process: watch::Receiver<Option<Process>>,
     mut restarts: watch::Receiver<Restarts>,
+    mut configz: watch::Receiver<Option<Configz>>,
     discovered: watch::Sender<Option<Discovered>>,
 ) {
     let mut worker = Worker::new("kubelet-config");
@@ -40,23 +51,18 @@ pub async fn follow(
     let surveyed_file = last_good.as_ref().and_then(|loaded| loaded.file.clone());
     loop {
         restarts.mark_unchanged();
+        configz.mark_unchanged();
         let kubelet = process.borrow_and_update().clone();
-        let dirs = node
-            .named_kubelet_dir(kubelet.as_ref())
-            .map_or_else(|| usual_dirs(node.platform()), |dir| vec![dir]);
-        let flags = kubelet.map(|kubelet| kubelet.flags).unwrap_or_default();
+        let dirs = node.options.kubelet_dir.clone();
+        let dirs = dirs.map_or_else(|| usual_dirs(node.platform()), |dir| vec![dir]);
         // Once root has found the file, a later candidate must not win by being readable.
-        let paths = match surveyed_file.clone().filter(|_| flags.config_file.is_none()) {
-            Some(file) => vec![file],
-            None => files::candidates(&flags, &dirs),
-        };
-        let host = node.host.clone();
-        let drop_in_dir = flags.config_dir.clone();
+        let usual = surveyed_file.clone().map_or_else(|| files::usual_files(&dirs), |it| vec![it]);
+        let (host, named) = (node.host.clone(), kubelet.clone());
+        let reader = Arc::clone(&node.survey.settings_reader);
         let read = worker.call(move || {
-            let exists = paths.iter().any(|path| host.exists(path));
+            let exists = named.is_some() || usual.iter().any(|path| host.exists(path));
             let presence = if exists { Presence::Found } else { Presence::Absent };
-            let loaded = files::load(&host, &paths, drop_in_dir.as_deref());
-            (presence, loaded.map_err(|error| error.to_string()))
+            (presence, load(&host, named.as_ref(), &usual, &reader))
         });
         let (files, mut loaded) = read.await.unwrap_or_else(|error| {
             let reason = format!("the kubelet's configuration file {error}");
@@ -65,12 +71,22 @@ pub async fn follow(
             (presence, Err(reason))
         });
         files_were_read |= loaded.is_ok();
-        if !files_were_read && let Some(attribute) = load_gke_attribute(node).await {
+        if !files_were_read
+            && let Some(attribute) = load_gke_attribute(node, kubelet.as_ref()).await
+        {
             loaded = Ok(attribute);
         }
         let problem = loaded.map(|loaded| last_good = Some(loaded)).err();
 
-        let (config, thresholds) = decide(last_good.as_ref(), problem, &flags, node.platform());
+        let (kubelet, answer) = (kubelet.as_ref(), configz.borrow().clone());
+        let sources = Sources {
+            kubelet,
+            configz: answer.as_ref().and_then(|answer| answer.of(kubelet)),
+            last_good: last_good.as_ref(),
+            problem: problem.as_deref(),
+            platform: node.platform(),
+        };
+        let (config, thresholds) = sources.decide();
         node.board.post_thresholds(thresholds);
         node.kubelet_url.send_replace(Some(config.api_url()));
         discovered.send_replace(Some(Discovered { files, healthz_url: config.healthz_url() }));
@@ -78,83 +94,42 @@ pub async fn follow(
             () = node.cadence.pause(node.cadence.slow()) => {}
             Ok(()) = process.changed() => {}
             Ok(()) = restarts.changed() => {}
+            Ok(()) = configz.changed() => {}
         }
     }
+}
+
+/// The privileged reader is ended as soon as the agent finds that it can do without.
+fn load(
+    host: &HostRoot,
+    kubelet: Option<&Process>,
+    usual: &[PathBuf],
+    reader: &Mutex<Option<SettingsReader>>,
+) -> Result<Loaded, String> {
+    let (own, mut reader) = (files::load(host, kubelet, usual), reader.lock());
+    if let (Err(LoadError::Closed(_)), Some(reader)) = (&own, reader.as_mut()) {
+        return reader.read();
+    }
+    // BOSH's files are absent for a moment while it installs a job.
+    if own.is_ok() || matches!(own, Err(LoadError::NoFile)) {
+        reader.take_if(|reader| !reader.was_needed());
+    }
+    own.map_err(|error| error.to_string())
 }
 
 /// GKE writes the kubelet's file from this attribute at boot.
-async fn load_gke_attribute(node: &Node) -> Option<Loaded> {
-    let server = node.metadata.as_ref().filter(|_| node.platform() == Platform::Gke)?;
-    let config = Config::parse_main(&server.get(Key::KubeletConfig).await.ok()?.body).ok()?;
-    Some(Loaded { config, file: None, source: "the kubelet-config metadata attribute".into() })
-}
-
-/// `problem` says why the latest attempt to read failed, if it did.
-fn decide(
-    last_good: Option<&Loaded>,
-    problem: Option<String>,
-    flags: &Flags,
-    platform: Platform,
-) -> (Config, KubeletThresholds) {
-    let flags_say_all = flags.config_file.is_none()
-        && flags.config_dir.is_none()
-        && flags.overrides.eviction_hard.is_some();
-    let mut source = match (last_good, problem) {
-        (Some(loaded), None) => loaded.source.clone(),
-        (Some(loaded), Some(problem)) => format!("{}, as last read ({problem})", loaded.source),
-        (None, _) if flags_say_all => "the kubelet's defaults".into(),
-        (None, problem) => format!("the platform's defaults ({})", problem.unwrap_or_default()),
-    };
-    if flags.overrides != Config::default() {
-        source = format!("the kubelet's flags, over {source}");
-    }
-    let config = last_good
-        .map_or_else(|| Config::platform_default(platform), |loaded| loaded.config.clone())
-        .with_flags(flags.overrides.clone());
-    let thresholds = config.thresholds(last_good.is_none() && !flags_say_all, &source);
-    (config, thresholds)
-}
-
-#[cfg(test)]
-mod tests {
-    use forenode_proto::v1::eviction_threshold::Signal;
-
-    use super::*;
-
-    fn when_denied(
-        last_good: Option<&Loaded>,
-        flags: &str,
-        platform: Platform,
-    ) -> KubeletThresholds {
-        decide(last_good, Some("denied".into()), &Flags::parse(flags), platform).1
-    }
-
-    #[test]
-    fn platform_defaults_are_stated_as_assumed() {
-        for (platform, has_imagefs) in [(Platform::Gke, false), (Platform::Tkgi, true)] {
-            let thresholds = when_denied(None, "", platform);
-            assert!(thresholds.assumed && thresholds.source.contains("denied"));
-            let imagefs =
-                thresholds.eviction.iter().any(|it| it.signal() == Signal::ImagefsAvailable);
-            assert_eq!(imagefs, has_imagefs);
-        }
-    }
-
-    #[test]
-    fn the_last_good_values_outlast_a_denied_read() {
-        let config = Config::parse_main("imageGCHighThresholdPercent: 91").unwrap();
-        let thresholds = when_denied(
-            Some(&Loaded { config, file: None, source: "/k".into() }),
-            "",
-            Platform::Gke,
-        );
-        assert_eq!((thresholds.assumed, thresholds.image_gc_high_percent), (false, 91));
-    }
-
-    #[test]
-    fn flags_are_the_whole_truth_only_if_they_name_no_file() {
-        let flags = "kubelet\0--eviction-hard=memory.available<1Gi";
-        assert!(!when_denied(None, flags, Platform::Generic).assumed);
-        assert!(when_denied(None, &format!("{flags}\0--config=/k"), Platform::Generic).assumed);
-    }
+async fn load_gke_attribute(node: &Node, kubelet: Option<&Process>) -> Option<Loaded> {
+    let file = Some(Path::new(files::GKE_FILE));
+    let names_only_that = kubelet.is_none_or(|Process { flags, .. }| {
+        flags.config_file.as_deref() == file && flags.config_dir.is_none()
+    });
+    let applies = names_only_that && node.platform() == Platform::Gke;
+    let server = node.metadata.as_ref().filter(|_| applies)?;
+    Some(Loaded {
+        config: Config::parse_main(&server.get(Key::KubeletConfig).await.ok()?.body).ok()?,
+        file: file.map(Path::to_owned),
+        drop_in_dir: None,
+        kubelet: kubelet.map(|kubelet| kubelet.id),
+        source: "the kubelet-config metadata attribute".into(),
+    })
 }

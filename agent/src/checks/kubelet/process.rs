@@ -13,7 +13,7 @@ use crate::{
 
 #[derive(Clone, Debug)]
 pub struct Process {
-    id: ProcessId,
+    pub id: ProcessId,
     pub flags: Flags,
 }
 
@@ -58,8 +58,9 @@ impl ProcessWatch {
 
     /// Whether it found a process that it had not seen before.
     async fn look(&mut self, host: &HostRoot) -> bool {
-        let (host, known) = (host.clone(), self.last_seen.borrow().as_ref().map(|it| it.id));
-        let Ok(Some(process)) = self.worker.call(move || find_new(&host, known)).await else {
+        let (host, known) = (host.clone(), self.last_seen.borrow().clone());
+        let Ok(Some(process)) = self.worker.call(move || find_new(&host, known.as_ref())).await
+        else {
             return false;
         };
         self.last_seen.send_replace(Some(process));
@@ -67,13 +68,9 @@ impl ProcessWatch {
     }
 }
 
-/// Empty if no kubelet runs.
-pub fn running_flags(host: &HostRoot) -> Flags {
-    find_new(host, None).map(|process| process.flags).unwrap_or_default()
-}
-
 /// Costs one read for as long as the known process lives.
-fn find_new(host: &HostRoot, known: Option<ProcessId>) -> Option<Process> {
+pub fn find_new(host: &HostRoot, known: Option<&Process>) -> Option<Process> {
+    let known = known.map(|process| process.id);
     if known.is_some_and(|known| known.state(host).is_some()) {
         return None;
     }
@@ -87,6 +84,14 @@ fn find_new(host: &HostRoot, known: Option<ProcessId>) -> Option<Process> {
 mod tests {
     use super::*;
     use crate::fixtures::Tree;
+
+    impl Process {
+        /// `flags` have spaces between them.
+        pub fn with(start_ticks: u64, flags: &str) -> Self {
+            let flags = Flags::parse(&format!("kubelet {flags}").replace(' ', "\0"));
+            Self { id: ProcessId { start_ticks, pid: 900 }, flags }
+        }
+    }
 
     #[test]
     fn the_hosts_own_oldest_kubelet_is_chosen() {
@@ -102,9 +107,9 @@ mod tests {
     fn a_new_start_time_under_the_same_pid_is_a_new_process() {
         let tree = Tree::with(&[]);
         tree.kubelet(900, 20, "");
-        let first = find_new(&tree.host(), None).unwrap().id;
-        assert!(find_new(&tree.host(), Some(first)).is_none());
+        let first = find_new(&tree.host(), None).unwrap();
+        assert!(find_new(&tree.host(), Some(&first)).is_none());
         tree.kubelet(900, 55, "");
-        assert_eq!(find_new(&tree.host(), Some(first)).unwrap().id.start_ticks, 55);
+        assert_eq!(find_new(&tree.host(), Some(&first)).unwrap().id.start_ticks, 55);
     }
 }

@@ -10,8 +10,9 @@ use crate::{
     worker::Worker,
 };
 
+pub const CRI_O: &str = "crio";
 /// Docker runs a containerd of its own, so it needs no entry.
-const NAMES: [&str; 2] = ["crio", "containerd"];
+const NAMES: [&str; 2] = [CRI_O, "containerd"];
 
 type Sighting = (&'static str, ProcessId, State);
 

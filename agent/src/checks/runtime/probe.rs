@@ -2,21 +2,26 @@
 //!
 //! A call can also hang in a stuck kubelet, or in its check of the token. Both hold up
 //! `/metrics/probes` too, which needs no runtime. So only time in which that answers counts.
+//!
+//! On CRI-O the kubelet takes `/metrics/resource` from cAdvisor and never asks the runtime. There
+//! the question is the whole summary, for which it asks the runtime about the image filesystem.
 
 use std::{pin::pin, time::Duration};
 
-use reqwest::Client;
+use reqwest::{Client, StatusCode};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
 };
 
+use super::daemon::CRI_O;
 use crate::{
     kubelet_api::{self, Access, KubeletApi},
     node::Node,
 };
 
 const NEEDS_RUNTIME: &str = "metrics/resource";
+const NEEDS_CRI_O: &str = "stats/summary";
 const NEEDS_NONE: &str = "metrics/probes";
 /// The first is its name before Kubernetes 1.29.
 const FAILURE_METRICS: [&str; 2] = ["scrape_error", "resource_scrape_error"];
@@ -42,15 +47,23 @@ struct Probe<'a> {
     hung_since: Option<Instant>,
 }
 
-pub async fn run(node: &Node, mut api: KubeletApi, verdicts: &watch::Sender<Verdict>) {
+/// `name` is that of the runtime's process, and changes for the first time once it has been sought.
+pub async fn run(
+    node: &Node,
+    mut api: KubeletApi,
+    mut name: watch::Receiver<Option<&'static str>>,
+    verdicts: &watch::Sender<Verdict>,
+) {
     let mut probe = match kubelet_api::client() {
         Ok(client) => Probe { node, client, verdicts, hung_since: None },
         Err(reason) => return drop(verdicts.send_replace(Verdict::Blind(reason))),
     };
+    let _ = name.changed().await;
     loop {
         let started = Instant::now();
+        let path = if *name.borrow() == Some(CRI_O) { NEEDS_CRI_O } else { NEEDS_RUNTIME };
         let outcome = match api.access(node).await {
-            Ok(access) => probe.ask(&access).await,
+            Ok(access) => probe.ask(&access, path).await,
             Err(reason) => Err(reason),
         };
         let period = match outcome {
@@ -75,11 +88,9 @@ impl Probe<'_> {
     }
 
     /// Whether the runtime answered. If not, the call hung until it was given up.
-    async fn ask(&mut self, access: &Access) -> Result<bool, String> {
+    async fn ask(&mut self, access: &Access, path: &str) -> Result<bool, String> {
         let client = self.client.clone();
-        let mut call = pin!(timeout(LONGEST_WAIT, async {
-            kubelet_api::values(access.get(&client, NEEDS_RUNTIME).await?, FAILURE_METRICS).await
-        }));
+        let mut call = pin!(timeout(LONGEST_WAIT, has_statistics(access, &client, path)));
         let (mut counts_from, mut is_confirmed, mut has_hung) =
             (Some(Instant::now()), false, false);
         let answer = loop {
@@ -105,10 +116,21 @@ impl Probe<'_> {
             }
         };
         match answer {
-            Ok(Ok(failures)) if !failures.contains(&Some(1.0)) => Ok(true),
+            Ok(Ok(true)) => Ok(true),
             Ok(Err(reason)) => Err(reason),
             _ if has_hung => Ok(false),
             _ => Err("the kubelet cannot collect its containers' statistics".into()),
         }
     }
+}
+
+/// A page of metrics reports a failure in a metric, and the summary by its status.
+async fn has_statistics(access: &Access, client: &Client, path: &str) -> Result<bool, String> {
+    let response = access.send(client, path).await?;
+    if path == NEEDS_CRI_O && response.status() == StatusCode::INTERNAL_SERVER_ERROR {
+        return Ok(false);
+    }
+    let failures =
+        kubelet_api::values(kubelet_api::if_ok(response, path)?, FAILURE_METRICS).await?;
+    Ok(!failures.contains(&Some(1.0)))
 }

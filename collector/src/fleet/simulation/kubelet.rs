@@ -30,5 +30,6 @@ pub fn healthy() -> Kubelet {
         detail: None,
         restarts: Vec::new(),
         url: "http://127.0.0.1:10248/healthz".into(),
+        is_sync_loop_stuck: false,
     }
 }

@@ -28,6 +28,7 @@ fn kubelet_health(wire: &v1::KubeletCheck) -> Result<Option<Kubelet>, Malformed>
         detail: optional_text("kubelet.detail", &wire.detail)?,
         restarts: durations("kubelet.restarts_uptime_ms", &wire.restarts_uptime_ms)?,
         url: text("kubelet.healthz_url", &wire.healthz_url)?,
+        is_sync_loop_stuck: wire.is_sync_loop_stuck,
     }))
 }
 

@@ -31,6 +31,7 @@ fn disk(wire: &v1::DiskHealth) -> Result<DiskHealth, Malformed> {
         probe: wire.probe.map(probe).transpose()?,
         activity: wire.activity.map(activity).transpose()?,
         errors: wire.errors.map(errors).transpose()?,
+        frozen_for: wire.frozen_for_ms.map(|it| duration("disks.frozen_for_ms", it)).transpose()?,
     })
 }
 

@@ -1,0 +1,75 @@
+//! The settings that the running kubelet has loaded, where it lets the agent ask.
+
+use std::time::Duration;
+
+use reqwest::{Client, StatusCode};
+use serde::Deserialize;
+use tokio::{sync::watch, time::timeout};
+
+use super::{config::Config, process::Process};
+use crate::{
+    http,
+    kubelet_api::{self, KubeletApi},
+    node::Node,
+    processes::{ProcessId, Restarts},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const LARGEST_BYTES: usize = 256 * 1024;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Configz {
+    config: Config,
+    kubelet: Option<ProcessId>,
+}
+
+impl Configz {
+    /// Nothing, if it was an earlier kubelet that answered.
+    pub fn of(&self, kubelet: Option<&Process>) -> Option<&Config> {
+        (self.kubelet == kubelet.map(|it| it.id)).then_some(&self.config)
+    }
+}
+
+#[derive(Deserialize)]
+struct Page {
+    kubeletconfig: Config,
+}
+
+pub async fn follow(
+    node: &Node,
+    mut process: watch::Receiver<Option<Process>>,
+    mut restarts: watch::Receiver<Restarts>,
+    found: watch::Sender<Option<Configz>>,
+) {
+    let (Some(mut api), Ok(client)) = (KubeletApi::new(node), kubelet_api::client()) else {
+        return;
+    };
+    loop {
+        let kubelet = process.borrow_and_update().as_ref().map(|it| it.id);
+        restarts.mark_unchanged();
+        let period = match timeout(TIMEOUT, ask(node, &mut api, &client)).await.ok().flatten() {
+            Some(answer) => {
+                found.send_replace(answer.map(|config| Configz { config, kubelet }));
+                node.cadence.rare()
+            }
+            None => node.cadence.slow(),
+        };
+        tokio::select! {
+            () = node.cadence.pause(period) => continue,
+            Ok(()) = process.changed() => {}
+            Ok(()) = restarts.changed() => {}
+        }
+        found.send_replace(None);
+    }
+}
+
+/// The inner `None` is a refusal. The outer is a failure that may soon pass.
+async fn ask(node: &Node, api: &mut KubeletApi, client: &Client) -> Option<Option<Config>> {
+    let response = api.access(node).await.ok()?.send(client, "configz").await.ok()?;
+    if kubelet_api::is_refusal(response.status()) {
+        return Some(None);
+    }
+    let is_ok = response.status() == StatusCode::OK;
+    let body = http::read_just_past(response, LARGEST_BYTES).await.ok().filter(|_| is_ok)?;
+    Some(serde_json::from_slice(&body).ok().map(|page: Page| page.kubeletconfig))
+}
