@@ -1,5 +1,7 @@
 //! Low memory and thrashing.
 
+mod real_cgroup;
+
 use std::fs;
 
 use forenode_tests::{
@@ -33,6 +35,23 @@ fn memory_low_fires_and_resolves_on_cgroup_v1() {
 #[test]
 fn memory_low_fires_and_resolves_on_cgroup_v2() {
     memory_low_fires_and_resolves(Layout::GkeCos, Cgroup::V2);
+}
+
+#[test]
+fn the_pods_limit_is_judged_on_either_cgroup() {
+    for (layout, cgroup) in [(Layout::BoshWorker, Cgroup::V1), (Layout::GkeCos, Cgroup::V2)] {
+        let host = Host::new(layout, cgroup);
+        host.set_pod("big", 1990 * MIB, 1);
+        host.set_pods_memory(2048 * MIB, 1000 * MIB);
+        let scene = Scene::start(&Config::quick(), Machine::new(NODE, host));
+        scene.await_check("memory", CheckState::Ok);
+        scene.machine.host.set_pods_memory(2048 * MIB, 1998 * MIB);
+        let finding = scene.await_firing("memory-low", Severity::Critical);
+        assert!(
+            finding.mentions("The pods have 50.0 MiB") && finding.mentions("big"),
+            "{finding:#?}"
+        );
+    }
 }
 
 #[test]

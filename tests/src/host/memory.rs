@@ -28,6 +28,22 @@ pub enum Cgroup {
     V2,
 }
 
+impl Host {
+    /// Gives `kubepods` a limit and a working set, where [`Self::set_pod`] puts its pods.
+    pub fn set_pods_memory(&self, limit: u64, working_set: u64) {
+        let (folder, limit_file, usage_file, inactive) = match self.cgroup {
+            Cgroup::V1 => {
+                ("memory/kubepods", "limit_in_bytes", "usage_in_bytes", "total_inactive_file")
+            }
+            Cgroup::V2 => ("kubepods.slice", "max", "current", "inactive_file"),
+        };
+        let path = |file| format!("/sys/fs/cgroup/{folder}/memory.{file}");
+        self.write(&path(limit_file), &format!("{limit}\n"));
+        self.write(&path(usage_file), &format!("{}\n", working_set + MIB));
+        self.write(&path("stat"), &format!("{inactive} {MIB}\n"));
+    }
+}
+
 /// The memory of an 8 GiB machine.
 #[derive(Clone, Copy, Debug)]
 pub struct Memory {
