@@ -38,15 +38,15 @@ pub enum Holder {
 pub struct Level {
     /// By the measure that has least.
     pub available: u64,
-    /// By all holders together.
-    pub held: u64,
+    /// By all pods, by the other processes and by the kernel.
+    pub held: [u64; 3],
 }
 
 /// What each holder has held. Times count from any one moment.
 #[derive(Default)]
 pub struct Growth {
     floors: BTreeMap<Holder, Floor>,
-    held_then: u64,
+    held_then: [u64; 3],
     due_at: Duration,
 }
 
@@ -54,7 +54,8 @@ impl Growth {
     /// Whether the holders are worth reading now.
     pub fn is_due(&self, now: Duration, level: Level) -> bool {
         let least = (level.available / MOVES_TO_RUN_OUT).max(LEAST_MOVE_BYTES);
-        now >= self.due_at || level.held.abs_diff(self.held_then) > least
+        let mut moves = level.held.into_iter().zip(self.held_then);
+        now >= self.due_at || moves.any(|(held, then)| held.abs_diff(then) > least)
     }
 
     /// Notes what each holds now, forgets those that are gone, and returns the largest rises.

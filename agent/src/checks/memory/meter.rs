@@ -115,10 +115,9 @@ impl Measurement {
 
     pub fn level(&self) -> Level {
         let MemoryUse { pods, processes_bytes, kernel_bytes, .. } = self.used_by;
-        let held = [pods.map_or(0, |pods| pods.held_bytes), processes_bytes, kernel_bytes];
         Level {
             available: self.supplies().map(|(left, _)| left).min().unwrap_or(0),
-            held: held.into_iter().fold(0, u64::saturating_add),
+            held: [pods.map_or(0, |pods| pods.held_bytes), processes_bytes, kernel_bytes],
         }
     }
 }

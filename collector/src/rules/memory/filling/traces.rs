@@ -76,7 +76,8 @@ fn run(trace: &Trace, rng: &mut Rng) -> Outcome {
             outcome.lead = first.map(|at: f64| ((second - at) / (second - LEAD_IN), second - at));
             break;
         }
-        let level = Level { available: units::whole(limit - held), held: units::whole(held) };
+        let level =
+            Level { available: units::whole(limit - held), held: [units::whole(held), 0, 0] };
         let now = Duration::from_secs_f64(second);
         if growth.is_due(now, level) {
             let holding =
@@ -86,7 +87,7 @@ fn run(trace: &Trace, rng: &mut Rng) -> Outcome {
                 rise.room_bytes = trace.limit.map(|share| units::whole(share * headroom - gain));
             }
         }
-        let memory = reported(units::whole(limit), level.held, &rises);
+        let memory = reported(units::whole(limit), units::whole(held), &rises);
         raised = forecast(&memory, thresholds.as_ref(), &settings, raised).map(|it| it.severity);
         first = first.or(raised.map(|_| second));
         outcome.worst = outcome.worst.max(raised);
