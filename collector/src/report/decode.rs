@@ -95,6 +95,7 @@ fn gaps(wire: &v1::Snapshot) -> Result<BTreeMap<Check, Gap>, Malformed> {
     let sights = [
         // Only a kubelet's pods have a limit that can be out of sight.
         (Check::Memory, wire.thresholds.as_ref().and(wire.memory.as_ref()).map(|it| &it.sight)),
+        (Check::Kubelet, wire.kubelet.as_ref().map(|check| &check.sight)),
         (Check::Storage, wire.storage.as_ref().map(|check| &check.sight)),
         (Check::Mounts, wire.mounts.as_ref().map(|check| &check.sight)),
         (Check::Runtime, wire.runtime.as_ref().map(|check| &check.sight)),

@@ -61,10 +61,14 @@ impl Disk<'_> {
         let summary = format!("Writes to {} hang", self.health.path);
         let mut finding = self.finding(Code::DiskStalled, Severity::Critical, summary, evidence);
         finding.since -= lasted;
-        if self.health.activity.is_some_and(|it| it.in_flight == 0) {
+        let is_idle = self.health.activity.map(|it| it.in_flight == 0);
+        if is_idle == Some(true) {
             finding
                 .evidence
                 .push("No request reaches the device, as when a filesystem is frozen.".to_owned());
+        }
+        // btrfs has no counters of its own.
+        if is_idle.unwrap_or(self.health.frozen_for.is_some()) {
             let thaw = format!("fsfreeze --unfreeze {}", shell_word(&self.health.path));
             let text = "If a backup has left it frozen, thaw it. That spoils a snapshot that is still being taken.";
             finding.remedy.push(self.facts.reach().run(text, &thaw));

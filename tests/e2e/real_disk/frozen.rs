@@ -48,6 +48,12 @@ fn freeze_pages_and_thaw_resolves(mkfs: &str, layout: Layout, path: &str) {
     let mut machine = Machine::new(NODE, Host::new(layout, Cgroup::V2));
     machine.host.set_access("/", 0, 0o755);
     machine.flags = vec!["--run-as=64917:64917".into()];
+    machine.host.write("/proc/diskstats", "");
+    let counters = Undo::after(
+        Command::new("mount").args(["--bind", "/proc/diskstats"]),
+        &["umount", "--lazy"],
+        &machine.host.path("/proc/diskstats"),
+    );
     let bound = Undo::after(
         Command::new("mount").args(["-o", "bind,ro"]).arg(&disk.mount_point),
         &["umount", "--lazy"],
@@ -55,17 +61,18 @@ fn freeze_pages_and_thaw_resolves(mkfs: &str, layout: Layout, path: &str) {
     );
     let scene = Scene::launch(&Config::quick().rule("storage.stalled_after", "3s"), machine);
     // Dropped before the scene, which removes the folder.
-    let _bound = bound;
+    let _mounts = (bound, counters);
     scene.await_check("storage", CheckState::Ok);
     let threads = freeze_probe_threads(&scene);
     scene.machine.kubelet.await_calls(25);
-    scene.assert_no_alarm();
+    assert_eq!(scene.findings_sent(), [], "it is idle");
 
     let freeze = &mut Command::new("fsfreeze");
     let frozen =
         Undo::after(freeze.arg("--freeze"), &["fsfreeze", "--unfreeze"], &disk.mount_point);
     let finding = scene.await_firing("disk-stalled", Severity::Critical);
     assert!(finding.mentions(&format!("fsfreeze --unfreeze {path}")), "{finding:#?}");
+    assert!(finding.mentions("No request reaches the device"), "{finding:#?}");
     scene.machine.kubelet.await_calls(25);
     assert_eq!(freeze_probe_threads(&scene), threads);
     scene.await_check("disk", CheckState::Ok);
