@@ -33,6 +33,8 @@ pub struct Conditions {
     pub wants_proxy: bool,
     /// What `/configz` shows. Without it, the debugging handlers are turned off.
     pub config: Option<Value>,
+    /// What `/stats/summary` shows. Without it, a node with no pods.
+    pub summary: Option<Value>,
     /// How the kubelet's check of a token goes.
     pub api_server: ApiServer,
     /// The life left to a client certificate that the kubelet rotates.
@@ -43,6 +45,8 @@ pub struct Conditions {
     pub confirmations: usize,
     /// Calls for `/healthz` so far.
     pub health_checks: usize,
+    /// Calls for `/stats/summary` so far.
+    pub summaries: usize,
 }
 
 /// The API server, as the kubelet finds it.
@@ -115,6 +119,7 @@ async fn answer(
         it.probes += usize::from(uri.path() == "/metrics/resource");
         it.confirmations += usize::from(uri.path() == "/metrics/probes");
         it.health_checks += usize::from(uri.path() == "/healthz");
+        it.summaries += usize::from(uri.path() == "/stats/summary");
     });
     let mut changes = conditions.subscribe();
     let mut once = async |is_ready: fn(&Conditions) -> bool| {
@@ -165,5 +170,6 @@ fn summary(now: &Conditions) -> (StatusCode, String) {
     if now.runtime_fails {
         return (StatusCode::INTERNAL_SERVER_ERROR, "Internal Error: failed to get stats".into());
     }
-    (StatusCode::OK, json!({"node": {"nodeName": "node-1"}, "pods": []}).to_string())
+    let empty = json!({"node": {"nodeName": "node-1"}, "pods": []});
+    (StatusCode::OK, now.summary.as_ref().unwrap_or(&empty).to_string())
 }
