@@ -52,7 +52,8 @@ pub async fn run(node: Arc<Node>) {
         };
         let measured = (worker.call(measure).await)
             .unwrap_or_else(|error| Err(anyhow!("{MEMINFO} or a cgroup {error}")));
-        let used = measured.as_ref().map_or(0, |(measurement, _)| measurement.used_percent());
+        let thresholds = node.board.thresholds().map(|it| it.eviction).unwrap_or_default();
+        let used = measured.as_ref().map_or(0, |(it, _)| it.used_percent(&thresholds));
         node.memory_used_percent.send_replace(Some(used));
         let reading = match measured {
             Ok((measurement, next)) => {

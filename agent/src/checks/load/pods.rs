@@ -12,7 +12,7 @@ use crate::{
 };
 
 const NAMED: usize = 3;
-/// Well ahead of any finding: the kubelet's line and its margin come to a tenth or so.
+/// Of what the kubelet's threshold leaves, and so well ahead of any finding.
 const MEMORY_LEFT_PERCENT: u64 = 25;
 /// The collector forecasts from half.
 const PIDS_USED_PERCENT: u64 = 40;

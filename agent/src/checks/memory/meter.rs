@@ -1,7 +1,10 @@
 //! One reading of the machine's memory and of the `kubepods` cgroup. Every call here can block.
 
 use anyhow::Context;
-use forenode_proto::v1::{MemoryCheck, MemoryUse, PodsMemory};
+use forenode_proto::v1::{
+    EvictionThreshold, MemoryCheck, MemoryUse, PodsMemory,
+    eviction_threshold::{self, Signal},
+};
 
 use crate::{
     cgroups::{Cgroup, CgroupMemory},
@@ -107,9 +110,14 @@ impl Measurement {
         machine.map(move |left| (left, capacity_bytes)).chain(self.used_by.pods.and_then(left))
     }
 
-    /// By the measure that is nearest to running out.
-    pub fn used_percent(&self) -> u64 {
-        let used = |(left, all): (u64, u64)| all.saturating_sub(left).saturating_mul(100) / all;
+    /// Of what may be used before the kubelet evicts, by the measure that is nearest to that.
+    pub fn used_percent(&self, thresholds: &[EvictionThreshold]) -> u64 {
+        let used = |(left, all): (u64, u64)| {
+            let of_memory = thresholds.iter().filter(|it| it.signal() == Signal::MemoryAvailable);
+            let kept = of_memory.filter_map(|it| Some(amount(it.level?, all))).max().unwrap_or(0);
+            let used = all.saturating_sub(left).saturating_mul(100);
+            used.checked_div(all.saturating_sub(kept)).unwrap_or(100)
+        };
         self.supplies().map(used).max().unwrap_or(0)
     }
 
@@ -118,6 +126,16 @@ impl Measurement {
         Level {
             available: self.supplies().map(|(left, _)| left).min().unwrap_or(0),
             held: [pods.map_or(0, |pods| pods.held_bytes), processes_bytes, kernel_bytes],
+        }
+    }
+}
+
+#[expect(clippy::cast_possible_truncation, clippy::cast_sign_loss, reason = "from 0 to 100")]
+fn amount(level: eviction_threshold::Level, capacity: u64) -> u64 {
+    match level {
+        eviction_threshold::Level::Quantity(bytes) => bytes,
+        eviction_threshold::Level::Percent(percent) => {
+            (capacity / 100).saturating_mul(percent as u64)
         }
     }
 }

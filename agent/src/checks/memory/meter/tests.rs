@@ -54,7 +54,7 @@ fn cgroup_v1_uses_the_totals_of_the_hierarchy() {
     };
     let reserved = with_limit("500000\n");
     assert_eq!(reserved.check.available_bytes, 1_024_000 - 700_000);
-    assert_eq!((reserved.level().available, reserved.used_percent()), (50_000, 90));
+    assert_eq!((reserved.level().available, reserved.used_percent(&[])), (50_000, 90));
     assert_eq!(with_limit("9223372036854771712\n").used_by.pods.unwrap().limit_bytes, None);
 }
 
@@ -66,8 +66,22 @@ fn the_pods_limit_counts_only_where_it_is_less_than_the_machine() {
     assert_eq!((reserved.used_by.pods, reserved.level().available), (Some(expected), 10_000));
     for limit in ["max\n", "1024000\n"] {
         let measured = v2_with_limit(limit);
-        assert_eq!((measured.level().available, measured.used_percent()), (424_000, 58));
+        assert_eq!((measured.level().available, measured.used_percent(&[])), (424_000, 58));
     }
+}
+
+#[test]
+fn use_is_a_share_of_what_the_kubelets_threshold_leaves() {
+    let used = |level| {
+        let signal = Signal::MemoryAvailable.into();
+        v2_with_limit("max").used_percent(&[EvictionThreshold {
+            signal,
+            soft: true,
+            level: Some(level),
+        }])
+    };
+    assert_eq!(used(eviction_threshold::Level::Quantity(224_000)), 75);
+    assert_eq!(used(eviction_threshold::Level::Percent(25.0)), 78);
 }
 
 #[test]
