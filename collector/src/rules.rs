@@ -15,6 +15,7 @@ mod drains;
 mod forecast;
 mod gauge;
 mod gke;
+mod gpu;
 mod judgement;
 mod kernel_log;
 mod kubelet;
@@ -124,7 +125,9 @@ pub fn judge_node(facts: &Facts<'_>) -> Judgement {
     }
     match &facts.listing {
         Listing::Listed(listed) => judge_listed(facts, listed, &mut judgement),
-        Listing::Stale(_) => judgement.blindness.push(Blindness::Cluster),
+        Listing::Stale(_) => {
+            judgement.blindness.extend([Blindness::Cluster, gpu::condition_unseen()])
+        }
         Listing::Unwatched | Listing::Unlisted | Listing::Deleted => {}
     }
     for Candidate { finding, .. } in &mut judgement.candidates {

@@ -1,12 +1,16 @@
 //! The `rules.kubernetes` section.
 
+mod condition;
+
 use std::collections::BTreeMap;
 
 use anyhow::ensure;
 use serde::Deserialize;
 
+use self::condition::ConditionRule;
+pub use self::condition::Weight;
 use super::{Name, Period};
-use crate::finding::Severity;
+use crate::{finding::Severity, kubernetes::ConditionStatus};
 
 /// The conditions of node-problem-detector, and GKE's additions, for which `True` is a fault.
 const KNOWN_CONDITIONS: [(&str, Severity); 14] = [
@@ -45,18 +49,7 @@ pub struct KubernetesRules {
     pub failing_for: Period,
     /// Conditions to count besides the known ones, or in another way.
     #[serde(deserialize_with = "super::yaml::or_default")]
-    pub conditions: BTreeMap<Name, Weight>,
-}
-
-/// What a condition that is true counts as.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[allow(missing_docs, reason = "a severity, or none")]
-pub enum Weight {
-    Ignore,
-    Info,
-    Warning,
-    Critical,
+    pub conditions: BTreeMap<Name, ConditionRule>,
 }
 
 impl Default for KubernetesRules {
@@ -74,25 +67,31 @@ impl Default for KubernetesRules {
 }
 
 impl KubernetesRules {
-    /// How grave it is that a condition is true. Most that are not listed are no fault at all.
-    pub fn severity_of(&self, condition: &str) -> Option<Severity> {
-        let configured =
-            self.conditions.iter().find(|(name, _)| name.eq_ignore_ascii_case(condition));
-        match configured.map(|(_, weight)| weight) {
-            None => KNOWN_CONDITIONS.iter().find(|(name, _)| *name == condition).map(|it| it.1),
-            Some(Weight::Ignore) => None,
-            Some(Weight::Info) => Some(Severity::Info),
-            Some(Weight::Warning) => Some(Severity::Warning),
-            Some(Weight::Critical) => Some(Severity::Critical),
+    /// How grave it is that a condition has this status. Most that are not listed are no fault at all.
+    pub fn severity_of(&self, condition: &str, status: ConditionStatus) -> Option<Severity> {
+        if let Some(rule) = self.rule_for(condition) {
+            return rule.weight.severity().filter(|_| rule.status == status);
         }
+        let known = KNOWN_CONDITIONS.iter().find(|(name, _)| *name == condition);
+        known.map(|it| it.1).filter(|_| status == ConditionStatus::True)
+    }
+
+    /// What the user has said of a condition.
+    pub fn rule_for(&self, condition: &str) -> Option<&ConditionRule> {
+        let mut rules = self.conditions.iter();
+        rules.find(|(name, _)| name.eq_ignore_ascii_case(condition)).map(|(_, rule)| rule)
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {
         ensure!((2..=32).contains(&self.flaps), "rules.kubernetes.flaps must be from 2 to 32");
         ensure!(self.failing_workloads > 0, "rules.kubernetes.failing_workloads must be 1 or more");
         ensure!(
-            self.severity_of("ForenodeProblem").is_none(),
+            self.rule_for("ForenodeProblem").is_none_or(|rule| rule.weight == Weight::Ignore),
             "rules.kubernetes.conditions: ForenodeProblem is Forenode's own, and would never clear"
+        );
+        ensure!(
+            self.severity_of("Ready", ConditionStatus::False).is_none(),
+            "rules.kubernetes.conditions: Ready needs no entry, since node-not-ready judges it"
         );
         Ok(())
     }

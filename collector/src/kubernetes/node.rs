@@ -40,6 +40,8 @@ pub struct NodeObject {
     pub ready: Condition,
     /// Its other conditions that are true. That is not always bad.
     pub conditions: Vec<Condition>,
+    /// Those that are false, which the user may have named as bad.
+    pub false_conditions: Vec<Condition>,
     /// Whether it is cordoned.
     pub cordoned: bool,
     /// Why it is known to be on its way out, in a sentence.
@@ -88,6 +90,8 @@ impl NodeObject {
         let created = meta.creation_timestamp.map(|time| time.0).unwrap_or_default();
         let all = status.conditions.into_iter().flatten().map(|it| Condition::new(it, created));
         let (mut ready, mut conditions): (Vec<_>, Vec<_>) = all.partition(|it| it.kind == "Ready");
+        let is_false = |condition: &mut Condition| condition.status == ConditionStatus::False;
+        let false_conditions = conditions.extract_if(.., is_false).collect();
         conditions.retain(|condition| condition.status == ConditionStatus::True);
         let ready = ready.pop().unwrap_or_else(|| Condition::never_reported(created));
 
@@ -109,6 +113,7 @@ impl NodeObject {
             created,
             ready,
             conditions,
+            false_conditions,
             cordoned: spec.unschedulable == Some(true),
             leaving,
             wants_agent: is_linux && agents.matches(&labels),
@@ -210,6 +215,7 @@ mod tests {
         assert_eq!((instance.zone.unwrap().as_str(), instance.preemptible), ("us-east1-b", true));
         assert_eq!((node.platform, node.leaving), (Platform::Gke, None));
         assert_eq!((node.ready.detail.as_str(), node.conditions.len()), ("R: a b", 1));
+        assert!(node.false_conditions.iter().map(|it| &it.kind).eq(["DiskPressure"]));
     }
 
     #[test]

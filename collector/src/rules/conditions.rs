@@ -2,14 +2,15 @@
 
 use jiff::SignedDuration;
 
-use super::{Blindness, Facts, Judgement, pressure, remedy};
+use super::{Blindness, Facts, Judgement, gpu, pressure, remedy};
 use crate::{
     finding::{Code, Finding, Severity},
     fleet::Listed,
     kubernetes::{Condition, ConditionStatus},
 };
 
-/// Conditions such as `NetworkUnavailable` are true while a node starts.
+/// Conditions such as `NetworkUnavailable` are true while a node starts, and those that say that
+/// something works are false.
 const STARTING: SignedDuration = SignedDuration::from_mins(5);
 
 pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judgement) {
@@ -17,10 +18,13 @@ pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judg
         // Kubernetes then sets the kubelet's other conditions to Unknown too.
         judgement.blindness.push(Blindness::Code(Code::NodePressure));
     }
-    for condition in &listed.object.conditions {
-        if let Some(finding) =
-            pressure::finding(facts, condition).or_else(|| other(facts, listed, condition))
-        {
+    for condition in listed.object.conditions.iter().chain(&listed.object.false_conditions) {
+        if let Some(finding) = gpu::from_condition(facts, listed, condition) {
+            judgement.raise(finding);
+        }
+        let is_true = condition.status == ConditionStatus::True;
+        let pressure = is_true.then(|| pressure::finding(facts, condition)).flatten();
+        if let Some(finding) = pressure.or_else(|| other(facts, listed, condition)) {
             judgement.raise(Finding {
                 subject: Some(condition.kind.clone()),
                 evidence: vec![condition.describe()],
@@ -36,9 +40,11 @@ pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judg
 }
 
 fn other(facts: &Facts<'_>, listed: &Listed<'_>, condition: &Condition) -> Option<Finding> {
-    let severity = facts.settings.kubernetes.severity_of(&condition.kind)?;
+    let severity = facts.settings.kubernetes.severity_of(&condition.kind, condition.status)?;
     let is_starting = facts.now.duration_since(listed.object.created) < STARTING;
-    let summary = format!("The node has the condition {}", condition.kind);
-    (severity == Severity::Critical || !is_starting)
+    let is_true = condition.status == ConditionStatus::True;
+    let status = if is_true { "" } else { "=False" };
+    let summary = format!("The node has the condition {}{status}", condition.kind);
+    (is_true && severity == Severity::Critical || !is_starting)
         .then(|| facts.finding(Code::NodeCondition, severity, summary))
 }

@@ -36,6 +36,7 @@ impl Scene {
                 since: born + secs(60),
             },
             conditions: Vec::new(),
+            false_conditions: Vec::new(),
             cordoned: false,
             leaving: None,
             wants_agent: true,
@@ -418,6 +419,7 @@ fn kubelets_that_die_together_page_once_and_not_within_their_time_to_restart() {
     }
 }
 
+mod conditions;
 mod drains;
 mod pressure;
 mod takeover;
