@@ -1,13 +1,15 @@
 //! The agent's life: discovery, the checks and the uplink, then a last report.
 
+mod single_look;
+
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::Context;
-use forenode_proto::v1;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+pub use self::single_look::check_once;
 use crate::{
     checks::{self, Mode},
     confine::Survey,
@@ -18,8 +20,6 @@ use crate::{
 };
 
 const FIRST_SNAPSHOT_PATIENCE: Duration = Duration::from_millis(2500);
-/// Long enough for the metadata server's retries to end in a reason.
-const CHECK_ONCE_PATIENCE: Duration = Duration::from_secs(7);
 // With the log's flush, these two keep an exit within two seconds.
 const LAST_REPORT_PATIENCE: Duration = Duration::from_secs(1);
 const LAST_WRITE_PATIENCE: Duration = Duration::from_millis(400);
@@ -69,22 +69,6 @@ pub async fn run_with(
     let _ = timeout(LAST_REPORT_PATIENCE, reporting).await;
     let _ = timeout(LAST_WRITE_PATIENCE, spool.flushed()).await;
     Ok(())
-}
-
-/// Runs every check once. It writes nothing, and holds no request open.
-pub async fn check_once(
-    options: NodeOptions,
-    log_patterns: Vec<v1::LogPattern>,
-) -> anyhow::Result<(v1::Hello, v1::Snapshot)> {
-    let (node, kubelet) = Node::discover(options, Survey::default()).await?;
-    node.log_patterns.send_replace(log_patterns);
-    let node = Arc::new(node);
-    let mut tasks = checks::start(&node, kubelet, Mode::Once);
-    tokio::select! {
-        () = node.board.first_readings(CHECK_ONCE_PATIENCE) => {}
-        error = checks::first_failure(&mut tasks) => return Err(error),
-    }
-    Ok((node.hello.clone(), node.board.snapshot(v1::AgentStatus::default(), Instant::now())))
 }
 
 async fn call_for_snapshots(node: Arc<Node>) {

@@ -147,6 +147,11 @@ impl Board {
         let _ = tokio::time::timeout(patience, readings.wait_for(Readings::are_complete)).await;
     }
 
+    /// Waits until the check of `T` has posted.
+    pub async fn first_reading<T>(&self, slot: impl Fn(&Readings) -> &Slot<T>) {
+        let _ = self.readings.subscribe().wait_for(|readings| slot(readings).0.is_some()).await;
+    }
+
     pub fn call_for_snapshot(&self) {
         self.due.send_replace(true);
     }

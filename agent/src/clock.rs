@@ -29,15 +29,25 @@ pub fn millis(duration: Duration) -> u64 {
 pub struct Cadence {
     start: Instant,
     pub interval: Duration,
+    /// Whether the checks run for only a few intervals, as in `forenode check`.
+    pub is_single_look: bool,
+    kubelet_probe: Duration,
 }
 
 impl Cadence {
     pub fn starting_now(interval: Duration) -> Self {
-        Self { start: Instant::now(), interval }
+        let kubelet_probe = interval.min(Duration::from_secs(2));
+        Self { start: Instant::now(), interval, is_single_look: false, kubelet_probe }
+    }
+
+    /// Measures quickly, but gives the kubelet and the runtime as long as ever to answer.
+    pub fn for_single_look(self) -> Self {
+        let interval = self.interval.min(Duration::from_secs(1));
+        Self { start: Instant::now(), interval, is_single_look: true, ..self }
     }
 
     pub fn kubelet_probe(self) -> Duration {
-        self.interval.min(Duration::from_secs(2))
+        self.kubelet_probe
     }
 
     /// The kubelet lists every container for it, so it is no more frequent than metrics-server.
@@ -47,6 +57,10 @@ impl Cadence {
 
     /// For what seldom changes: settings, mounts and metadata keys.
     pub fn slow(self) -> Duration {
+        if self.is_single_look {
+            // What is averaged over this time is then known at the third measurement.
+            return self.interval * 3 / 2;
+        }
         (self.interval * 6).min(Duration::from_mins(1))
     }
 

@@ -85,6 +85,8 @@ pub struct Fleet {
     watch: Watch,
     census: Census,
     sessions_opened: u64,
+    /// Whether a rule may make its finding wait.
+    allows_holds: bool,
     changes: Changes,
 }
 
@@ -107,8 +109,15 @@ impl Fleet {
             watch: Watch::starting(now),
             census: Census::default(),
             sessions_opened: 0,
+            allows_holds: true,
             changes: Changes::default(),
         }
+    }
+
+    /// Shows each finding of a node at once, for a caller that has only one report.
+    #[must_use]
+    pub fn without_holds(self) -> Self {
+        Self { allows_holds: false, ..self }
     }
 
     /// The last leader was lost on this node, so its silence is not put down to the takeover.
@@ -321,7 +330,7 @@ impl Fleet {
 
     fn judge(&mut self, name: &NodeName, now: Timestamp) {
         let Some(node) = self.nodes.get_mut(name) else { return };
-        let judgement = rules::judge_node(&Facts {
+        let mut judgement = rules::judge_node(&Facts {
             name,
             machine: node.machine.as_ref(),
             listing: Listing::of(node, self.kubernetes.as_ref(), self.watch.since, now),
@@ -332,6 +341,9 @@ impl Fleet {
             settings: &self.settings,
             now,
         });
+        for candidate in judgement.candidates.iter_mut().filter(|_| !self.allows_holds) {
+            candidate.hold = jiff::SignedDuration::ZERO;
+        }
         let transition = node.case.update(judgement, &self.settings, now);
         node.note_findings(now);
         if transition.is_some() || node.is_due_to_be_saved(now) {

@@ -1,5 +1,7 @@
 //! The kernel's log, from recorded lines. They are written after the kernel's format strings.
 
+mod single_look;
+
 use std::{
     env,
     fmt::Write as _,
@@ -27,8 +29,16 @@ use nix::{
 const LOG: &str = "/kernel.log";
 const FAULTS: &str = include_str!("kernel_log/faults.log");
 const HARMLESS: &str = include_str!("kernel_log/harmless.log");
-const CODES: [&str; 5] =
-    ["node-oom", "hung-task", "kernel-lockup", "kernel-oops", "hardware-error"];
+const CODES: [&str; 8] = [
+    "node-oom",
+    "hung-task",
+    "kernel-lockup",
+    "kernel-oops",
+    "hardware-error",
+    "network-errors",
+    "conntrack-low",
+    "gpu-fault",
+];
 const XID: &str = "<4>NVRM: Xid (PCI:0000:00:04): 79, GPU has fallen off the bus.";
 
 fn machine() -> Machine {
@@ -111,6 +121,21 @@ fn an_error_counts_on_the_disk_under_the_nodes_partition_and_not_on_a_volume() {
     let finding = scene.await_firing("disk-errors", Severity::Warning);
     assert!(finding.mentions("dev sda") && finding.mentions("reported it once"), "{finding:#?}");
     scene.await_resolved("disk-errors");
+}
+
+#[test]
+fn a_lost_gpu_pages_until_the_node_reboots() {
+    let mut scene = scene(&Config::quick().rule("kernel_log.window", "1s"));
+    log(&scene.machine, &format!("{XID}\n<4>Oops: 0002 [#1] SMP PTI"));
+    scene.await_firing("kernel-oops", Severity::Warning);
+    assert!(scene.await_firing("gpu-fault", Severity::Critical).mentions("0000:00:04"));
+    scene.await_node("the GPU alone", |node| node.has("gpu-fault") && !node.has("kernel-oops"));
+
+    scene.agent.end(Signal::SIGKILL);
+    scene.machine.host.reboot();
+    scene.machine.host.write(LOG, "");
+    scene.agent = start_agent(&scene.machine, &scene.collector);
+    scene.await_resolved("gpu-fault");
 }
 
 #[test]

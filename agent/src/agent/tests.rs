@@ -2,7 +2,7 @@
 
 use axum::{Router, routing::get};
 use forenode_proto::v1::{
-    event::Kind, eviction_threshold::Level, filesystem::Role, kubelet_check::Outcome,
+    self, event::Kind, eviction_threshold::Level, filesystem::Role, kubelet_check::Outcome,
     report_request::Body, sight::State,
 };
 use tokio::task::JoinHandle;

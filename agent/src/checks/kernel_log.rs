@@ -3,6 +3,7 @@
 //! They are state, not events: a new agent reads the log again and arrives at the same report, so a
 //! restart repeats nothing.
 
+mod aliases;
 mod counters;
 mod cursor;
 mod hung;
@@ -21,7 +22,7 @@ use forenode_proto::v1::{KernelLogCheck, Sight};
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use self::{interests::Interests, reader::Reader, source::Source};
+use self::{aliases::Aliases, interests::Interests, reader::Reader, source::Source};
 use crate::{
     board::{Reading, Readings, Slot},
     clock,
@@ -31,7 +32,7 @@ use crate::{
     worker::{self, Worker},
 };
 
-/// `forenode check` has only the first reading, which should know the node's disks.
+/// The first reading should know the node's disks.
 const PATIENCE_FOR_DISKS: Duration = Duration::from_secs(1);
 
 impl Reading for KernelLogCheck {
@@ -81,13 +82,17 @@ pub async fn run(node: Arc<Node>) {
 }
 
 /// `None` if there is no log to read.
-fn round(node: &Node, reader: &mut Option<Reader>) -> Option<KernelLogCheck> {
+fn round(node: &Node, reader: &mut Option<(Reader, Aliases)>) -> Option<KernelLogCheck> {
     if reader.is_none() {
         let source = Source::choose(&node.host, node.options.kernel_log_file.clone())?;
-        *reader = Some(Reader::new(node.host.clone(), source, node.cadence.slow()));
+        let mut new = Reader::new(node.host.clone(), source, node.cadence.slow());
+        if node.cadence.is_single_look {
+            new.hung.still_for_ms = clock::millis(node.cadence.slow());
+        }
+        *reader = Some((new, Aliases::default()));
     }
-    let reader = reader.as_mut()?;
-    let mut reading = reader.round(interests(node), clock::uptime_ms());
+    let (reader, aliases) = reader.as_mut()?;
+    let mut reading = reader.round(interests(node, aliases), clock::uptime_ms());
     // An installed agent is given the capability, or else told to skip the check.
     if let Some(sight) =
         reading.sight.as_mut().filter(|_| reader.is_refused && node.survey.is_confined)
@@ -99,10 +104,11 @@ fn round(node: &Node, reader: &mut Option<Reader>) -> Option<KernelLogCheck> {
     Some(reading)
 }
 
-fn interests(node: &Node) -> Interests {
-    let disks = node.disks.borrow();
+fn interests(node: &Node, aliases: &mut Aliases) -> Interests {
+    let disks = node.disks.borrow().clone();
     let devices = disks.iter().flatten().flat_map(|disk| {
         disk.kernel_names.iter().map(|name| (name.clone(), wire::text(&disk.path)))
     });
-    Interests::new(devices.collect(), &node.log_patterns.borrow())
+    let devices = aliases.add_to(&node.host, devices.collect());
+    Interests::new(devices, &node.log_patterns.borrow())
 }

@@ -15,13 +15,14 @@ use std::{
 
 use forenode_proto::{
     limits,
-    v1::{MountCheck, Sight, WaitingMount, waiting_mount::Kind},
+    v1::{MountCheck, Sight, WaitingMount, sight::State, waiting_mount::Kind},
 };
 use parking_lot::Mutex;
 
 use crate::{
     board::{Reading, Readings, Slot},
     clock,
+    host::HostRoot,
     mount_table::{Mount, MountTable},
     node::Node,
     options::OptionalCheck,
@@ -30,6 +31,7 @@ use crate::{
 };
 
 const MOST_PODS: usize = 8;
+const SINGLE_LOOK_INTERVALS: u32 = 4;
 /// These have no counter that would show a hang.
 const UNWATCHED: [&str; 6] = ["cifs", "smb3", "ceph", "lustre", "9p", "beegfs"];
 
@@ -59,19 +61,29 @@ impl Reading for MountCheck {
 }
 
 pub async fn run(node: Arc<Node>, is_single_look: bool) {
-    if is_single_look {
-        return node.board.rule_out::<MountCheck>("a single look cannot tell a hang from work");
-    }
     if !node.runs::<MountCheck>(OptionalCheck::Mounts) {
         return;
     }
     let mut list = List::new();
     let (mut fuse, mut nfs) = (fuse::Watch::new(&node), nfs::Watch::new());
     let mut ticks = node.cadence.measurements();
+    if is_single_look {
+        node.board.first_reading(|readings| &readings.kernel_log).await;
+    }
+    let mut first_ms = None;
     loop {
         ticks.tick().await;
+        let now_ms = clock::uptime_ms();
+        let first_ms = *first_ms.get_or_insert(now_ms);
         let reading = match list.current(&node).await {
-            Ok(mounts) => measure(&node, mounts, &mut fuse, &mut nfs).await,
+            Ok(mounts) => {
+                let mut reading = measure(&node, mounts, &mut fuse, &mut nfs, now_ms).await;
+                if is_single_look {
+                    let is_undecided = fuse.is_undecided_since(first_ms);
+                    withhold_short_waits(&node, &mut reading, is_undecided);
+                }
+                reading
+            }
             Err(sight) => MountCheck::unmeasured(sight),
         };
         node.board.post(reading, node.cadence.interval + worker::PATIENCE * 3);
@@ -83,12 +95,13 @@ async fn measure(
     mounts: &[Mount],
     fuse: &mut fuse::Watch,
     nfs: &mut nfs::Watch,
+    now_ms: u64,
 ) -> MountCheck {
-    let now_ms = clock::uptime_ms();
     let (mut waiting, mut gaps) = (Vec::new(), Vec::new());
+    let remote = connections(mounts, Kind::Nfs);
     for found in [
         fuse.look(node, &connections(mounts, Kind::Fuse), now_ms).await,
-        nfs.look(node, &connections(mounts, Kind::Nfs), now_ms).await,
+        nfs.look(node, &remote, now_ms).await,
     ] {
         match found {
             Ok(found) => waiting.extend(found),
@@ -98,6 +111,7 @@ async fn measure(
             Err(Unseen::Here(gap)) => gaps.push(gap),
         }
     }
+    waiting.extend(nfs.logged_only(node, &remote, now_ms));
     let unwatched = UNWATCHED.iter().filter(|kind| mounts.iter().any(|it| it.fs_type == **kind));
     gaps.extend(unwatched.map(|kind| format!("{kind} mounts have no counter that shows a hang")));
     waiting.retain(|it: &WaitingMount| it.waiting_for_ms > 0);
@@ -107,6 +121,29 @@ async fn measure(
     waiting.retain(|it| paths.insert(it.path.clone()));
     waiting.truncate(limits::FILESYSTEMS);
     MountCheck { sight: Some(wire::partly(gaps.join("; "))), waiting }
+}
+
+/// In a single look every wait that is reported counts. So one that may still be a slow call is
+/// not reported, and the check says that it cannot tell yet.
+fn withhold_short_waits(node: &Node, reading: &mut MountCheck, is_undecided: bool) {
+    let shortest_ms = clock::millis(node.cadence.interval * SINGLE_LOOK_INTERVALS);
+    let logged = node.silent_servers.borrow();
+    let all = reading.waiting.len();
+    reading.waiting.retain(|it| {
+        it.waiting_for_ms >= shortest_ms || logged.contains_key(nfs::server(&it.source))
+    });
+    if is_undecided || reading.waiting.len() < all {
+        let sight = reading.sight.as_mut().filter(|it| it.state() == State::Measured);
+        if let Some(sight) = sight {
+            *sight = wire::impaired("a mount has requests waiting, too briefly to tell a hang");
+        }
+    }
+}
+
+/// The servers of the host's NFS mounts, as the kernel's log names them. It can block.
+pub fn nfs_servers(host: &HostRoot) -> BTreeSet<String> {
+    let mounts = MountTable::default().read(host, |_, it| kind(it) == Some(Kind::Nfs));
+    mounts.iter().flatten().map(|mount| nfs::server(&mount.source).to_owned()).collect()
 }
 
 fn kind(fs_type: &str) -> Option<Kind> {

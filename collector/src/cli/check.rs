@@ -16,6 +16,9 @@ use crate::{
     report::decode,
 };
 
+/// A device's counters get three times as long, which the agent's longest look covers.
+const STALLED_AFTER: Period = Period::seconds(2);
+
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct Options {
@@ -40,17 +43,18 @@ pub(super) async fn run(options: Options) -> Result<Verdict, Failure> {
 async fn judge_once(config: Config, node: NodeOptions) -> anyhow::Result<FleetView> {
     let log_patterns = config.rules.kernel_log.patterns_for_agents();
     let (hello, snapshot) = forenode_agent::check_once(node, log_patterns).await?;
-    // There is no second look, so a fault need not last to count.
+    // The look is short, so a fault need not last to count. The fleet drops the rules' holds, and
+    // these are the times that rules compare with the agent's own counts.
     let mut rules = config.rules;
     let at_once = Period::seconds(0);
-    (rules.memory.hold, rules.kubelet.slow_for) = (at_once, at_once);
+    (rules.mounts.hung_after, rules.kubelet.slow_for) = (at_once, at_once);
     (rules.kubelet.stuck_after, rules.kubelet.down_after) = (at_once, at_once);
-    (rules.disk.reclaim_time, rules.limits.hold) = (at_once, at_once);
     (rules.runtime.stuck_after, rules.runtime.down_after) = (at_once, at_once);
+    rules.storage.stalled_after = rules.storage.stalled_after.min(STALLED_AFTER);
 
     let now = Timestamp::now();
     let cluster = config.cluster_name.unwrap_or_else(Name::default_cluster);
-    let mut fleet = Fleet::new(cluster, rules, Saved::default(), now);
+    let mut fleet = Fleet::new(cluster, rules, Saved::default(), now).without_holds();
     let session = fleet.open(decode::identity(&hello)?, now)?;
     fleet.snapshot(&session, decode::snapshot(&snapshot)?, now)?;
     Ok(fleet.view(now))

@@ -128,6 +128,8 @@ pub(super) fn fault_in_words(code: Code) -> Option<&'static str> {
         (Code::PidsLow, _) => "low process ids",
         (Code::FileHandlesLow, _) => "low file handles",
         (Code::HardwareError, _) => "a hardware error",
+        (Code::GpuFault, _) => "a GPU fault",
+        (Code::NetworkErrors, _) => "a network fault",
         (Code::KernelLockup | Code::KernelOops, _) => "a kernel fault",
         (_, Check::Disk) => "low disk",
         (_, Check::Storage) => "a disk fault",

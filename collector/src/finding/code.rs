@@ -155,6 +155,7 @@ pub enum Code {
     KernelOops,
     HardwareError,
     GpuFault,
+    NetworkErrors,
     KernelPattern,
     KernelLogFlood,
     PidsLow,
@@ -202,6 +203,7 @@ impl Code {
             | Self::KernelOops
             | Self::HardwareError
             | Self::GpuFault
+            | Self::NetworkErrors
             | Self::KernelPattern
             | Self::KernelLogFlood => Check::KernelLog,
             Self::PidsLow

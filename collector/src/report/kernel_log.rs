@@ -18,7 +18,7 @@ pub struct KernelLog {
 pub struct KernelFault {
     /// What happened.
     pub kind: KernelFaultKind,
-    /// A disk's path, or a pattern's name.
+    /// A disk's path, a GPU's address, or the name of a server or a pattern.
     pub subject: Option<String>,
     /// Its last line, unless only a counter showed it.
     pub line: Option<String>,
@@ -63,4 +63,22 @@ pub enum KernelFaultKind {
     Pattern,
     Flood,
     LinesMissed,
+    DiskTimeout,
+    WorkqueueLockup,
+    KernelBug,
+    FileHandlesFull,
+    ConntrackFull,
+    PodConntrackFull,
+    NeighborTableFull,
+    RouteCacheFull,
+    TcpMemoryFull,
+    TcpOrphansFull,
+    NetworkDeviceLeaked,
+    NetworkDeviceFailed,
+    NetworkDeviceStalled,
+    LinkDown,
+    ServerSilent,
+    GpuDegraded,
+    GpuFailed,
+    GpuLost,
 }

@@ -1,8 +1,9 @@
 //! Faults in the kernel's log. No line says that one has ended, so a finding lasts for a window.
 //!
 //! One burst of lines may be a paused VM or a reset that worked. A fault pages only once it has
-//! come back in several separate minutes, unless the kernel has given up a disk.
+//! come back in several separate minutes, unless the kernel has given up a disk or a GPU.
 
+mod network;
 mod words;
 
 use jiff::SignedDuration;
@@ -27,6 +28,8 @@ struct Recent<'a> {
 impl<'a> Recent<'a> {
     fn of(fault: &'a KernelFault, snapshot: &Snapshot, window: SignedDuration) -> Option<Self> {
         let ago = |uptime| (snapshot.uptime - uptime).max(SignedDuration::ZERO);
+        // Only a reboot brings that GPU back.
+        let window = if fault.kind == Kind::GpuLost { snapshot.uptime + BURST } else { window };
         let bursts = fault.bursts.iter().filter(|burst| ago(burst.start) < window + BURST);
         let first_ago = bursts.clone().map(|burst| ago(burst.start)).max()?;
         let (minutes, last_ago) = (bursts.clone().count(), ago(fault.last));
@@ -55,7 +58,7 @@ pub(super) fn judge(
         let Some(severity) = severity(facts, &recent) else { continue };
         let code = code(recent.fault.kind);
         judgement.raise(Finding {
-            subject: recent.fault.subject.clone(),
+            subject: network::subject(recent.fault.kind).or_else(|| recent.fault.subject.clone()),
             evidence: words::evidence(facts, &recent),
             remedy: words::remedy(facts, recent.fault, severity),
             since: facts.now.checked_sub(recent.first_ago).unwrap_or(facts.now),
@@ -68,12 +71,29 @@ fn code(kind: Kind) -> Code {
     match kind {
         Kind::NodeOom | Kind::AllocatableOom | Kind::UnexplainedOom => Code::NodeOom,
         Kind::HungTask | Kind::TaskStillHung => Code::HungTask,
-        Kind::SoftLockup | Kind::HardLockup | Kind::RcuStall => Code::KernelLockup,
-        Kind::Oops => Code::KernelOops,
-        Kind::HardwareCorrected | Kind::HardwareUncorrected => Code::HardwareError,
-        Kind::DiskIo | Kind::DiskReset | Kind::DiskLost | Kind::RaidMember | Kind::Filesystem => {
-            Code::DiskErrors
+        Kind::SoftLockup | Kind::HardLockup | Kind::RcuStall | Kind::WorkqueueLockup => {
+            Code::KernelLockup
         }
+        Kind::Oops | Kind::KernelBug => Code::KernelOops,
+        Kind::HardwareCorrected | Kind::HardwareUncorrected => Code::HardwareError,
+        Kind::DiskIo
+        | Kind::DiskTimeout
+        | Kind::DiskReset
+        | Kind::DiskLost
+        | Kind::RaidMember
+        | Kind::Filesystem => Code::DiskErrors,
+        Kind::FileHandlesFull => Code::FileHandlesLow,
+        Kind::ConntrackFull | Kind::PodConntrackFull => Code::ConntrackLow,
+        Kind::NeighborTableFull
+        | Kind::RouteCacheFull
+        | Kind::TcpMemoryFull
+        | Kind::TcpOrphansFull
+        | Kind::NetworkDeviceLeaked
+        | Kind::NetworkDeviceFailed
+        | Kind::NetworkDeviceStalled
+        | Kind::LinkDown => Code::NetworkErrors,
+        Kind::ServerSilent => Code::MountHung,
+        Kind::GpuDegraded | Kind::GpuFailed | Kind::GpuLost => Code::GpuFault,
         Kind::Pattern => Code::KernelPattern,
         Kind::Flood | Kind::LinesMissed => Code::KernelLogFlood,
     }
@@ -85,13 +105,19 @@ fn severity(facts: &Facts<'_>, recent: &Recent<'_>) -> Option<Severity> {
     let is_persistent = recent.minutes >= rules.persistent_minutes.into();
     let escalating = |once, persistent| if is_persistent { persistent } else { once };
     match recent.fault.kind {
-        Kind::DiskLost => Some(Severity::Critical),
+        Kind::DiskLost | Kind::GpuFailed | Kind::GpuLost => Some(Severity::Critical),
+        Kind::ConntrackFull if network::host_has_conntrack_room(facts) => Some(Severity::Warning),
+        Kind::NetworkDeviceLeaked if !network::is_still_waiting(recent) => Some(Severity::Warning),
         Kind::NodeOom
         | Kind::AllocatableOom
         | Kind::SoftLockup
         | Kind::HardLockup
         | Kind::RcuStall
         | Kind::HardwareUncorrected
+        | Kind::WorkqueueLockup
+        | Kind::ConntrackFull
+        | Kind::NetworkDeviceLeaked
+        | Kind::NetworkDeviceFailed
         | Kind::DiskIo => Some(escalating(Severity::Warning, Severity::Critical)),
         // These can repeat for ever on a node that works: one pod's volume, one damaged file.
         Kind::HungTask
@@ -99,7 +125,23 @@ fn severity(facts: &Facts<'_>, recent: &Recent<'_>) -> Option<Severity> {
         | Kind::Oops
         | Kind::DiskReset
         | Kind::RaidMember
-        | Kind::Filesystem => Some(Severity::Warning),
+        | Kind::KernelBug
+        | Kind::PodConntrackFull
+        | Kind::GpuDegraded
+        | Kind::Filesystem
+        // These are printed at a level that a pod can reach with the name of a file.
+        | Kind::DiskTimeout
+        | Kind::FileHandlesFull
+        | Kind::NeighborTableFull
+        | Kind::RouteCacheFull
+        | Kind::TcpMemoryFull
+        | Kind::TcpOrphansFull
+        | Kind::NetworkDeviceStalled => Some(Severity::Warning),
+        // A link also goes down once at a start or a migration.
+        Kind::LinkDown => is_persistent.then_some(Severity::Warning),
+        Kind::ServerSilent => {
+            (recent.first_ago >= *facts.settings.mounts.hung_after).then_some(Severity::Warning)
+        }
         // On a node with memory to spare, it was a container at its own limit.
         Kind::UnexplainedOom => [Code::MemoryLow, Code::MemoryThrashing]
             .into_iter()

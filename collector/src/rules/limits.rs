@@ -101,7 +101,8 @@ fn shortage(
     if limit == Limit::Pids {
         finding.evidence.extend(culprits::top(facts, Burden::Pids));
     }
-    finding.remedy = limit.remedy(facts);
+    finding.remedy = limit.steps(facts);
+    finding.remedy.extend(remedy::cordon(facts));
     Some(finding)
 }
 
@@ -144,7 +145,7 @@ impl Limit {
         }
     }
 
-    fn remedy(self, facts: &Facts<'_>) -> Vec<Step> {
+    pub(super) fn steps(self, facts: &Facts<'_>) -> Vec<Step> {
         let (text, command, advice) = match self {
             Self::Pids => (
                 "Find the processes with most threads. Many in state Z are children that were never reaped.",
@@ -162,8 +163,7 @@ impl Limit {
                 "Make that client reuse its connections, or raise net.netfilter.nf_conntrack_max, which kube-proxy sets when it starts.",
             ),
         };
-        let steps = [facts.reach().run(text, command), Step::advice(advice)];
-        steps.into_iter().chain(remedy::cordon(facts)).collect()
+        vec![facts.reach().run(text, command), Step::advice(advice)]
     }
 }
 

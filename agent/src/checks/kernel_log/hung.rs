@@ -15,28 +15,37 @@ struct Task {
     still: Option<(u64, u64)>,
 }
 
-#[derive(Default)]
-pub struct HungTasks(Vec<Task>);
+pub struct HungTasks {
+    tasks: Vec<Task>,
+    pub still_for_ms: u64,
+}
+
+impl Default for HungTasks {
+    fn default() -> Self {
+        Self { tasks: Vec::new(), still_for_ms: STILL_FOR_MS }
+    }
+}
 
 impl HungTasks {
     pub fn follow(&mut self, name: &str, pid: u32, line: &str) {
-        if self.0.iter().any(|task| task.pid == pid) {
+        if self.tasks.iter().any(|task| task.pid == pid) {
             return;
         }
-        if self.0.len() == MOST_TASKS {
-            self.0.remove(0);
+        if self.tasks.len() == MOST_TASKS {
+            self.tasks.remove(0);
         }
-        self.0.push(Task { name: name.to_owned(), pid, line: line.to_owned(), still: None });
+        self.tasks.push(Task { name: name.to_owned(), pid, line: line.to_owned(), still: None });
     }
 
     /// Forgets those that have run since, and returns the line of one that has not.
     pub fn still_stuck(&mut self, host: &HostRoot, now_ms: u64) -> Option<&str> {
-        self.0.retain_mut(|task| {
+        self.tasks.retain_mut(|task| {
             let Some(switches) = switches_if_blocked(host, task) else { return false };
             task.still.get_or_insert((switches, now_ms)).0 == switches
         });
-        let is_stuck = |task: &&Task| task.still.is_some_and(|(_, at)| now_ms >= at + STILL_FOR_MS);
-        self.0.iter().find(is_stuck).map(|task| task.line.as_str())
+        let is_stuck =
+            |task: &&Task| task.still.is_some_and(|(_, at)| now_ms >= at + self.still_for_ms);
+        self.tasks.iter().find(is_stuck).map(|task| task.line.as_str())
     }
 }
 

@@ -1,13 +1,16 @@
 //! The faults of the last hour, bounded in number and in size.
 
+use std::cmp::Reverse;
+
 use forenode_proto::v1::{KernelFault, kernel_fault::Burst, kernel_fault::Kind};
 
 use crate::wire;
 
 const KEPT_MS: u64 = 60 * 60_000;
 const BURST_MS: u64 = 60_000;
-/// Room for every kind, every pattern, and several kinds on each of a few disks.
+/// Room for every pattern, and for more kinds, disks and GPUs than fail together.
 pub const MOST_FAULTS: usize = 80;
+const FEW_SUBJECTS: usize = 8;
 const LINE_BYTES: usize = 400;
 
 #[derive(Default)]
@@ -32,11 +35,22 @@ impl Ledger {
         }
     }
 
+    /// As [`Self::record`], for a subject that pods can choose. Those must not crowd out the rest.
+    pub fn record_among_few(&mut self, kind: Kind, subject: &str, at_ms: u64, line: &str) {
+        let is_rival = |it: &KernelFault| it.kind() == kind && it.subject != subject;
+        let rivals = self.0.iter().enumerate().filter(|(_, it)| is_rival(it));
+        let oldest = rivals.clone().min_by_key(|(_, it)| it.last_uptime_ms).map(|(index, _)| index);
+        if let Some(oldest) = oldest.filter(|_| rivals.count() >= FEW_SUBJECTS) {
+            self.0.remove(oldest);
+        }
+        self.record(kind, subject, at_ms, 1, line);
+    }
+
     fn entry(&mut self, kind: Kind, subject: &str) -> &mut KernelFault {
         let found = self.0.iter().position(|it| it.kind() == kind && it.subject == subject);
         let index = found.unwrap_or_else(|| {
             if self.0.len() == MOST_FAULTS {
-                self.0.sort_by_key(|fault| std::cmp::Reverse(fault.last_uptime_ms));
+                self.0.sort_by_key(|it| Reverse((lasts_until_reboot(it), it.last_uptime_ms)));
                 self.0.pop();
             }
             let subject = subject.to_owned();
@@ -47,19 +61,24 @@ impl Ledger {
     }
 
     pub fn expire(&mut self, now_ms: u64) {
-        for fault in &mut self.0 {
+        for fault in self.0.iter_mut().filter(|fault| !lasts_until_reboot(fault)) {
             fault.bursts.retain(|burst| is_kept(burst, now_ms));
         }
         self.0.retain(|fault| !fault.bursts.is_empty());
     }
 
-    pub fn forget_pattern(&mut self, name: &str) {
-        self.0.retain(|fault| fault.kind() != Kind::Pattern || fault.subject != name);
+    pub fn forget(&mut self, kind: Kind, subject: &str) {
+        self.0.retain(|fault| fault.kind() != kind || fault.subject != subject);
     }
 
     pub fn faults(&self) -> &[KernelFault] {
         &self.0
     }
+}
+
+/// The driver says only once that a GPU is gone.
+fn lasts_until_reboot(fault: &KernelFault) -> bool {
+    fault.kind() == Kind::GpuLost
 }
 
 fn is_kept(burst: &Burst, now_ms: u64) -> bool {

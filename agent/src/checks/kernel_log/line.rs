@@ -6,6 +6,7 @@ pub mod level {
     pub const WARNING: u8 = 4;
     pub const NOTICE: u8 = 5;
     pub const INFO: u8 = 6;
+    pub const DEBUG: u8 = 7;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,9 +14,9 @@ use super::{
     interests::Interests,
     ledger::Ledger,
     line::Line,
-    servers::Servers,
+    servers::{LONGEST_NAME_BYTES, Servers},
     source::Source,
-    wordings::{self, Meaning},
+    wordings::{self, Answer, Meaning},
 };
 use crate::{
     clock::{self, cpu_time},
@@ -42,7 +42,7 @@ pub struct Reader {
     interests: Interests,
     counters: Counters,
     ledger: Ledger,
-    hung: HungTasks,
+    pub hung: HungTasks,
     pub servers: Servers,
     /// Whether the last read was not permitted.
     pub is_refused: bool,
@@ -96,6 +96,9 @@ impl Reader {
             self.ledger.record(Kind::TaskStillHung, "", now_ms, 1, line);
         }
         self.ledger.expire(now_ms);
+        for name in self.servers.mounted(&self.host) {
+            self.ledger.forget(Kind::ServerSilent, &wire::text(name));
+        }
         self.servers.expire(now_ms);
         let sight = self.sight(outcome, now_ms);
         KernelLogCheck { sight: Some(sight), faults: self.ledger.faults().to_vec() }
@@ -131,7 +134,7 @@ impl Reader {
         self.rest_until_ms = now_ms + clock::millis(rest);
 
         for name in self.interests.without(&interests).pattern_names() {
-            self.ledger.forget_pattern(name);
+            self.ledger.forget(Kind::Pattern, name);
         }
         self.interests = interests;
         let previous_ms = self.read_at_ms.replace(now_ms);
@@ -147,10 +150,9 @@ impl Reader {
             && !batch.earlier().trim().is_empty()
             && batch.earlier().lines().all(|raw| Line::parse(raw).stamp_us.is_none());
         if previous_ms.is_none() || looks_back {
-            for line in batch.earlier().lines().map(Line::parse) {
+            for (line, meaning) in wordings::read("", batch.earlier()) {
                 // Without a stamp, it could be months old.
                 let Some(at_ms) = time(&line) else { continue };
-                let meaning = wordings::meaning(&line);
                 for (kind, subject) in added.faults(&line, meaning) {
                     self.ledger.record(kind, subject, at_ms, 1, line.text);
                 }
@@ -179,11 +181,10 @@ impl Reader {
             (self.servers, self.oops_cause, self.all_pods_are_full) = Default::default();
         }
         let (mut count, mut last) = (0, "");
-        for line in batch.new_lines().lines().map(Line::parse) {
+        for (line, meaning) in wordings::read(batch.earlier(), batch.new_lines()) {
             (count, last) = (count + 1, line.text);
             // Whatever its stamp says, it came since the last read.
             let at_ms = time(&line).filter(|at| *at >= previous_ms).unwrap_or(now_ms);
-            let meaning = wordings::meaning(&line);
             for (kind, subject) in self.interests.faults(&line, meaning) {
                 self.ledger.record(kind, subject, at_ms, 1, line.text);
             }
@@ -217,10 +218,24 @@ impl Reader {
             }
             Meaning::OomLimit(cgroup) => self.all_pods_are_full = wordings::is_all_pods(cgroup),
             Meaning::OopsCause => self.oops_cause = Some(text.to_owned()),
-            Meaning::Server(name, answer) => self.servers.note(name, answer, at_ms),
+            Meaning::Server(name, answer) => {
+                self.servers.note(name, answer, at_ms);
+                self.note_server(name, answer, text, at_ms);
+            }
+            Meaning::SmbServer(name) => self.note_server(name, Answer::GivenUp, text, at_ms),
+            Meaning::Gpu(kind, address) => self.ledger.record(kind, address, at_ms, 1, text),
             Meaning::Device(..) => {}
         }
         None
+    }
+
+    fn note_server(&mut self, name: &str, answer: Answer, text: &str, at_ms: u64) {
+        let name = wire::text(&name[..name.floor_char_boundary(LONGEST_NAME_BYTES)]);
+        if answer == Answer::Came {
+            self.ledger.forget(Kind::ServerSilent, &name);
+        } else {
+            self.ledger.record_among_few(Kind::ServerSilent, &name, at_ms, text);
+        }
     }
 }
 

@@ -3,13 +3,19 @@
 //! A pod chooses its tasks' names, and a name may hold a line break. So a wording is tied to the
 //! line's start, and needs more than a name's 15 bytes. The longer names of files that crash reach
 //! the log at level `info`, so a wording also needs the level at which the kernel prints it.
+//! One that is printed at `info` can be forged that way, and so has a kind that never pages.
+
+mod drivers;
+mod gpu;
+mod templates;
 
 use forenode_proto::v1::kernel_fault::Kind;
 
+use self::templates::{COUNTED, DEVICE, MACHINE, NETWORK, OOM_LIMIT, OTHER, SERVER, SMB_SERVER};
 use super::{
     line::{
         Line,
-        level::{ERROR, INFO, NOTICE, WARNING},
+        level::{self, ERROR, WARNING},
     },
     wildcard::capture,
 };
@@ -24,12 +30,16 @@ pub enum Meaning<'a> {
     },
     /// A fault of the device that the kernel calls this.
     Device(Kind, &'a str),
+    /// A fault of the GPU at this PCI address.
+    Gpu(Kind, &'a str),
     /// Why the oops that follows happened.
     OopsCause,
     /// The cgroup whose limit causes the next kill.
     OomLimit(&'a str),
     CgroupOomKill,
     Server(&'a str, Answer),
+    /// An SMB server that is silent. No line follows when it is back.
+    SmbServer(&'a str),
 }
 
 /// What became of a call to an NFS server.
@@ -39,76 +49,6 @@ pub enum Answer {
     GivenUp,
     Came,
 }
-
-const MACHINE: &[(u8, &str, Kind)] = &[
-    (ERROR, "Out of memory: Killed process ", Kind::NodeOom),
-    (ERROR, "Out of memory: Kill process ", Kind::NodeOom),
-    (ERROR, "Out of memory (oom_kill_allocating_task): Kill", Kind::NodeOom),
-    (ERROR, "watchdog: BUG: soft lockup - CPU#", Kind::SoftLockup),
-    (ERROR, "NMI watchdog: BUG: soft lockup - CPU#", Kind::SoftLockup),
-    (ERROR, "BUG: soft lockup - CPU#", Kind::SoftLockup),
-    (ERROR, "watchdog: *Watchdog detected hard LOCKUP on cpu ", Kind::HardLockup),
-    (ERROR, "NMI watchdog: Watchdog detected hard LOCKUP on cpu ", Kind::HardLockup),
-    (WARNING, "Watchdog detected hard LOCKUP on cpu ", Kind::HardLockup),
-    (ERROR, "rcu: INFO: rcu_* self-detected stall on CPU", Kind::RcuStall),
-    (ERROR, "rcu: INFO: rcu_* detected stalls on CPUs/tasks", Kind::RcuStall),
-    (ERROR, "INFO: rcu_* self-detected stall on CPU", Kind::RcuStall),
-    (ERROR, "INFO: rcu_* detected stalls on CPUs/tasks", Kind::RcuStall),
-    // Without the number in braces, it is the firmware's record of an earlier boot.
-    (WARNING, "{*}[Hardware Error]: event severity: corrected", Kind::HardwareCorrected),
-    (WARNING, "{*}[Hardware Error]: event severity: recoverable", Kind::HardwareUncorrected),
-    (WARNING, "{*}[Hardware Error]: event severity: fatal", Kind::HardwareUncorrected),
-    (ERROR, "mce: [Hardware Error]: CPU *: Machine Check: ", Kind::HardwareCorrected),
-    (ERROR, "mce: [Hardware Error]: CPU *: Machine Check Exception: ", Kind::HardwareUncorrected),
-    (ERROR, "Memory failure: 0x*: recovery action for ", Kind::HardwareUncorrected),
-];
-
-const COUNTED: &[(u8, &str, Kind)] = &[
-    (WARNING, "EDAC MC*: @ CE *page:0x", Kind::HardwareCorrected),
-    (WARNING, "EDAC MC*: @ UE *page:0x", Kind::HardwareUncorrected),
-];
-
-const DEVICE: &[(u8, &str, Kind)] = &[
-    (ERROR, "Buffer I/O error on dev @, logical block ", Kind::DiskIo),
-    (ERROR, "Buffer I/O error on device @, logical block ", Kind::DiskIo),
-    (WARNING, "nvme @: I/O * timeout, reset controller", Kind::DiskReset),
-    (WARNING, "nvme @: controller is down; will reset", Kind::DiskReset),
-    (WARNING, "nvme @: Disabling device after reset failure", Kind::DiskLost),
-    (WARNING, "nvme @: Removing after probe failure", Kind::DiskLost),
-    (ERROR, "md/raid0@: Disk failure on * failing array", Kind::DiskLost),
-    (ERROR, "md/raid*:@: Disk failure on ", Kind::RaidMember),
-    (ERROR, "EXT4-fs error (device @)", Kind::Filesystem),
-    (ERROR, "EXT4-fs (@): Remounting filesystem read-only", Kind::Filesystem),
-    (ERROR, "XFS (@): *Shutting down filesystem", Kind::DiskLost),
-    (ERROR, "XFS (@): Filesystem has been shut down due to log error", Kind::DiskLost),
-    (ERROR, "XFS (@): metadata I/O error", Kind::DiskIo),
-    (ERROR, "XFS (@): log I/O error", Kind::DiskIo),
-    (ERROR, "XFS (@): Metadata * detected at ", Kind::Filesystem),
-    (ERROR, "XFS (@): Corruption detected", Kind::Filesystem),
-    (ERROR, "BTRFS error (device @): bdev * errs: ", Kind::DiskIo),
-    (ERROR, "BTRFS error (device @): parent transid verify failed", Kind::Filesystem),
-    (ERROR, "BTRFS critical (device @): corrupt ", Kind::Filesystem),
-    (ERROR, "BTRFS: error (device @) in ", Kind::Filesystem),
-];
-
-const SERVER: &[(u8, &str, Answer)] = &[
-    (NOTICE, "nfs: server @ not responding, still trying", Answer::Awaited),
-    (NOTICE, "nfs: server @ not responding, timed out", Answer::GivenUp),
-    (NOTICE, "nfs: server @ OK", Answer::Came),
-];
-
-const OOM_LIMIT: &[(u8, &str, ())] = &[
-    (INFO, "oom-kill:constraint=CONSTRAINT_MEMCG,*,oom_memcg=@,task_memcg=", ()),
-    (INFO, "Task in * killed as a result of limit of @", ()),
-];
-
-const OTHER: &[(u8, &str, Meaning<'static>)] = &[
-    (ERROR, "Memory cgroup out of memory: Kill", Meaning::CgroupOomKill),
-    (ERROR, "BUG: kernel NULL pointer dereference", Meaning::OopsCause),
-    (ERROR, "BUG: unable to handle ", Meaning::OopsCause),
-    (ERROR, "Unable to handle kernel ", Meaning::OopsCause),
-    (ERROR, "kernel BUG at *!", Meaning::OopsCause),
-];
 
 /// How the line that numbers an oops begins. On current x86 kernels it is always the first.
 const OOPSES: [&str; 8] = [
@@ -135,7 +75,25 @@ const BLOCK_ERRORS: [&str; 9] = [
     "device offline",
 ];
 
-pub fn meaning<'a>(line: &Line<'a>) -> Option<Meaning<'a>> {
+/// Each line of `text` with its meaning, which may rest on the lines before it. `before` is the
+/// text that it follows.
+pub fn read<'a>(
+    before: &'a str,
+    text: &'a str,
+) -> impl Iterator<Item = (Line<'a>, Option<Meaning<'a>>)> {
+    let mut earlier = before.lines().rev().map(Line::parse);
+    let mut last_two = [earlier.next(), earlier.next()];
+    text.lines().map(Line::parse).map(move |line| {
+        let [last, before_last] = last_two;
+        last_two = [Some(line), last];
+        let meaning = meaning(&line)
+            .or_else(|| drivers::recovered_command(&last?, &line))
+            .or_else(|| gpu::gone_at_start(&before_last?, &line));
+        (line, meaning)
+    })
+}
+
+fn meaning<'a>(line: &Line<'a>) -> Option<Meaning<'a>> {
     if !line.is_kernels {
         return None;
     }
@@ -143,16 +101,21 @@ pub fn meaning<'a>(line: &Line<'a>) -> Option<Meaning<'a>> {
     // btrfs follows the device's name with the filesystem's state.
     let device =
         |(kind, name): (Kind, &'a str)| Some(Meaning::Device(kind, name.split([':', ' ']).next()?));
-    (look_up(MACHINE, line).map(|(kind, _)| Meaning::Fault(kind, 1)))
+    let machine = look_up(MACHINE, line).or_else(|| look_up(NETWORK, line));
+    (machine.map(|(kind, _)| Meaning::Fault(kind, 1)))
         .or_else(|| look_up(COUNTED, line).and_then(counted))
         .or_else(|| look_up(DEVICE, line).and_then(device))
         .or_else(|| look_up(SERVER, line).map(|(answer, name)| Meaning::Server(name, answer)))
+        .or_else(|| look_up(SMB_SERVER, line).map(|((), name)| Meaning::SmbServer(name)))
         .or_else(|| look_up(OOM_LIMIT, line).map(|((), cgroup)| Meaning::OomLimit(cgroup)))
         .or_else(|| look_up(OTHER, line).map(|(meaning, _)| meaning))
         .or_else(|| (line.level <= WARNING).then(|| oops(line.text))?)
         .or_else(|| (line.level <= ERROR).then(|| hung_task(line.text))?)
         .or_else(|| (line.level <= ERROR).then(|| block_error(line.text))?)
         .or_else(|| (line.level <= ERROR).then(|| aborted_journal(line.text))?)
+        .or_else(|| (line.level <= ERROR).then(|| frozen_port(line.text))?)
+        .or_else(|| gpu::meaning(line))
+        .or_else(|| drivers::meaning(line))
 }
 
 fn look_up<'a, T: Copy>(table: &[(u8, &str, T)], line: &Line<'a>) -> Option<(T, &'a str)> {
@@ -195,6 +158,12 @@ fn block_error(text: &str) -> Option<Meaning<'_>> {
 fn aborted_journal(text: &str) -> Option<Meaning<'_>> {
     let (device, _) = capture("Aborting journal on device @.", text)?.rsplit_once('-')?;
     Some(Meaning::Device(Kind::Filesystem, device))
+}
+
+/// `ata1.00: exception Emask 0x0 SAct 0x0 SErr 0x0 action 0x6 frozen`, after which the port is reset.
+fn frozen_port(text: &str) -> Option<Meaning<'_>> {
+    capture("ata*: exception Emask * frozen", text)?;
+    Some(Meaning::Device(Kind::DiskReset, text.split(['.', ':']).next()?))
 }
 
 /// Whether this is the cgroup of all pods, whose limit is the node's allocatable memory. One that

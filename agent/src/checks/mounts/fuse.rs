@@ -102,6 +102,11 @@ impl Watch {
         Ok(mounted.iter().filter_map(describe).collect())
     }
 
+    /// Whether one has had requests waiting ever since then, and has not been stared at for long.
+    pub(super) fn is_undecided_since(&self, since_ms: u64) -> bool {
+        self.runs.values().any(|run| run.since_ms <= since_ms && run.stared < CONVINCING_STARE)
+    }
+
     fn is_suspect(&self, id: u32) -> bool {
         let glances =
             if self.busy.contains(&id) { GLANCES_IF_BUSY } else { GLANCES_BEFORE_STARING };

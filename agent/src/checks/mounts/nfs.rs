@@ -10,7 +10,12 @@ use std::{
 use forenode_proto::v1::WaitingMount;
 
 use super::{Connections, Unseen, identify};
-use crate::{host::HostRoot, mount_table::unescape, node::Node, worker::Worker};
+use crate::{
+    host::HostRoot,
+    mount_table::{Mount, unescape},
+    node::Node,
+    worker::Worker,
+};
 
 /// Only root may open it.
 pub const STATISTICS: &str = "/proc/1/mountstats";
@@ -25,7 +30,7 @@ struct Traffic {
 struct Conversation {
     traffic: Traffic,
     /// When a reply was last seen to arrive.
-    heard_ms: u64,
+    heard_ms: Option<u64>,
     /// The first request since then.
     unanswered_since_ms: Option<u64>,
 }
@@ -36,7 +41,7 @@ impl Conversation {
         match earlier {
             None => Self { traffic, ..Self::default() },
             Some(earlier) if traffic.received != earlier.traffic.received => {
-                Self { traffic, heard_ms: now_ms, unanswered_since_ms: None }
+                Self { traffic, heard_ms: Some(now_ms), unanswered_since_ms: None }
             }
             Some(earlier) => {
                 let has_sent = (traffic.sent != earlier.traffic.sent).then_some(now_ms);
@@ -48,7 +53,7 @@ impl Conversation {
 
     /// With no connection nothing is sent, and only the log shows that something waits.
     fn waiting_since_ms(self, logged_ms: Option<u64>) -> Option<u64> {
-        let logged_ms = logged_ms.filter(|logged_ms| *logged_ms > self.heard_ms);
+        let logged_ms = logged_ms.filter(|logged_ms| Some(*logged_ms) > self.heard_ms);
         self.unanswered_since_ms.into_iter().chain(logged_ms).min()
     }
 }
@@ -78,7 +83,9 @@ impl Watch {
         let traffic = read
             .map_err(|error| Unseen::ForNow(format!("{STATISTICS} {error}")))?
             .map_err(|error| {
-                Unseen::Here(format!("a hung NFS mount is not seen: {STATISTICS}: {error}"))
+                Unseen::Here(format!(
+                    "only the kernel's log shows a hung NFS mount: {STATISTICS}: {error}"
+                ))
             })?;
         let silent_servers = node.silent_servers.borrow();
         let mut waiting = Vec::new();
@@ -88,16 +95,33 @@ impl Watch {
             let conversation = Conversation::after(earlier, traffic, now_ms);
             self.conversations.insert(device, conversation);
             let logged_ms = silent_servers.get(server(&mounts[0].source)).copied();
-            waiting.extend(conversation.waiting_since_ms(logged_ms).map(|since_ms| WaitingMount {
-                waiting_for_ms: now_ms.saturating_sub(since_ms),
-                ..identify(mounts)
-            }));
+            let since_ms = conversation.waiting_since_ms(logged_ms);
+            waiting.extend(since_ms.map(|since_ms| describe(mounts, since_ms, now_ms)));
         }
         Ok(waiting)
     }
+
+    /// The mounts whose counters have never been read, and whose server the log calls silent.
+    pub(super) fn logged_only(
+        &self,
+        node: &Node,
+        mounted: &Connections<'_>,
+        now_ms: u64,
+    ) -> Vec<WaitingMount> {
+        let silent_servers = node.silent_servers.borrow();
+        let uncounted = mounted.iter().filter(|it| !self.conversations.contains_key(it.0));
+        let logged = uncounted.filter_map(|(_, mounts)| {
+            Some(describe(mounts, *silent_servers.get(server(&mounts[0].source))?, now_ms))
+        });
+        logged.collect()
+    }
 }
 
-fn server(source: &str) -> &str {
+fn describe(mounts: &[&Mount], since_ms: u64, now_ms: u64) -> WaitingMount {
+    WaitingMount { waiting_for_ms: now_ms.saturating_sub(since_ms), ..identify(mounts) }
+}
+
+pub(super) fn server(source: &str) -> &str {
     source.split_once(":/").map_or(source, |(server, _)| server).trim_matches(['[', ']'])
 }
 

@@ -5,7 +5,7 @@ use crate::{
         Fleet, Saved,
         simulation::{MIB, Simulation, seen},
     },
-    report::Sight,
+    report::{Limit, Limits, Sight, Supply},
 };
 
 fn simulation() -> Simulation {
@@ -44,6 +44,21 @@ fn each_fault_has_its_severity_once_and_when_it_persists_and_then_clears() {
         (Kind::DiskLost, "disk-errors", "critical", "critical"),
         (Kind::RaidMember, "disk-errors", "warning", "warning"),
         (Kind::Filesystem, "disk-errors", "warning", "warning"),
+        (Kind::DiskTimeout, "disk-errors", "warning", "warning"),
+        (Kind::WorkqueueLockup, "kernel-lockup", "warning", "critical"),
+        (Kind::KernelBug, "kernel-oops", "warning", "warning"),
+        (Kind::FileHandlesFull, "file-handles-low", "warning", "warning"),
+        (Kind::ConntrackFull, "conntrack-low", "warning", "critical"),
+        (Kind::PodConntrackFull, "conntrack-low", "warning", "warning"),
+        (Kind::NeighborTableFull, "network-errors", "warning", "warning"),
+        (Kind::RouteCacheFull, "network-errors", "warning", "warning"),
+        (Kind::TcpMemoryFull, "network-errors", "warning", "warning"),
+        (Kind::TcpOrphansFull, "network-errors", "warning", "warning"),
+        (Kind::NetworkDeviceLeaked, "network-errors", "warning", "critical"),
+        (Kind::NetworkDeviceFailed, "network-errors", "warning", "critical"),
+        (Kind::NetworkDeviceStalled, "network-errors", "warning", "warning"),
+        (Kind::GpuDegraded, "gpu-fault", "warning", "warning"),
+        (Kind::GpuFailed, "gpu-fault", "critical", "critical"),
         (Kind::LinesMissed, "kernel-log-flood", "info", "warning"),
     ];
     for (kind, code, once, persistent) in cases {
@@ -140,4 +155,39 @@ fn a_pattern_has_its_configured_severity_and_an_unknown_one_is_nothing() {
     simulation.assert_quiet();
     happen(&mut simulation, Kind::Pattern, Some("gpu"), 1);
     assert_eq!(simulation.news(), ["critical kernel-pattern"]);
+}
+
+#[test]
+fn short_waits_for_a_device_and_a_pods_full_conntrack_table_never_page() {
+    for (kind, expected) in [
+        (Kind::NetworkDeviceLeaked, "warning network-errors"),
+        (Kind::ConntrackFull, "warning conntrack-low"),
+        (Kind::LinkDown, "warning network-errors"),
+    ] {
+        let mut simulation = simulation();
+        let supplies = [(Limit::Conntrack, Supply { available: 900, capacity: 1000 })].into();
+        simulation.snapshot.limits = Sight::Measured(Limits { supplies, ..Limits::default() });
+        for _ in 0..8 {
+            happen(&mut simulation, kind, None, 2);
+        }
+        assert_eq!(simulation.news(), [expected]);
+    }
+}
+
+#[test]
+fn a_link_that_goes_down_once_is_nothing() {
+    let mut simulation = simulation();
+    happen(&mut simulation, Kind::LinkDown, None, 2);
+    simulation.assert_quiet();
+}
+
+#[test]
+fn a_lost_gpu_stays_until_the_report_is_without_it() {
+    let mut simulation = simulation();
+    happen(&mut simulation, Kind::GpuLost, Some("0000:00:04"), 1);
+    simulation.report(7200);
+    assert_eq!(simulation.news(), ["critical gpu-fault"]);
+    seen(&mut simulation.snapshot.kernel_log).faults.clear();
+    simulation.report(120);
+    assert_eq!(simulation.node().findings, []);
 }

@@ -1,13 +1,13 @@
 //! What a finding from the kernel's log says.
 
-use super::{Recent, code, total};
+use super::{Recent, code, network, total};
 use crate::{
     finding::{Code, Severity, Step},
-    report::{KernelFault, KernelFaultKind as Kind},
+    report::{KernelFault, KernelFaultKind as Kind, Limit},
     rules::{
         Facts,
         culprits::{self, Burden},
-        remedy,
+        gpu, remedy,
     },
     text::shell_word,
     units,
@@ -38,6 +38,29 @@ pub(super) fn summary(recent: &Recent<'_>) -> String {
         Kind::DiskLost => format!("The kernel has given up the disk or filesystem of {subject}"),
         Kind::RaidMember => format!("A disk has dropped out of the array under {subject}"),
         Kind::Filesystem => format!("The filesystem of {subject} has errors"),
+        Kind::DiskTimeout => format!("A request to the disk under {subject} timed out"),
+        Kind::WorkqueueLockup => "The kernel's background work was stuck (workqueue lockup)".into(),
+        Kind::KernelBug => "The kernel found its own state damaged, and carried on".into(),
+        Kind::FileHandlesFull => "The node ran out of file handles".into(),
+        Kind::ConntrackFull => "A conntrack table was full, and packets were dropped".into(),
+        Kind::PodConntrackFull => {
+            "A pod's own conntrack table was full, and packets were dropped".into()
+        }
+        Kind::NeighborTableFull => {
+            "The neighbor (ARP) table was full, and packets were dropped".into()
+        }
+        Kind::RouteCacheFull => "The IPv6 route cache was full, and packets were dropped".into(),
+        Kind::TcpMemoryFull => "TCP ran out of memory for its sockets".into(),
+        Kind::TcpOrphansFull => "TCP had too many orphaned sockets, and reset connections".into(),
+        Kind::NetworkDeviceLeaked => "The kernel could not remove a network device".into(),
+        Kind::NetworkDeviceFailed | Kind::NetworkDeviceStalled => {
+            "A network device stopped passing packets".into()
+        }
+        Kind::LinkDown => "A network device keeps losing its link".into(),
+        Kind::ServerSilent => format!("The file server {subject} is not responding"),
+        Kind::GpuDegraded => format!("The GPU or NVSwitch at {subject} has reported an error"),
+        Kind::GpuFailed => format!("The GPU at {subject} has failed, and needs a reset"),
+        Kind::GpuLost => format!("The GPU at {subject} has failed, and the node needs a reboot"),
         Kind::Pattern => format!("The kernel's log matches the pattern {subject}"),
         Kind::Flood | Kind::LinesMissed => {
             "The kernel's log is flooded, which can hide faults".into()
@@ -66,6 +89,19 @@ pub(super) fn evidence(facts: &Facts<'_>, recent: &Recent<'_>) -> Vec<String> {
             "A pause or live migration of the VM can cause this once."
         }
         Kind::Oops => "Until a reboot, locks may stay held and hung tasks are not reported.",
+        Kind::NetworkDeviceFailed | Kind::NetworkDeviceStalled | Kind::DiskTimeout
+            if recent.minutes == 1 =>
+        {
+            "A pause or live migration of the VM can cause this once."
+        }
+        Kind::NetworkDeviceLeaked if network::is_still_waiting(recent) => {
+            "While the kernel waits, no pod's network is cleaned up, and new pods may hang."
+        }
+        Kind::NetworkDeviceLeaked => "A short wait when a pod ends is harmless.",
+        Kind::ConntrackFull if network::host_has_conntrack_room(facts) => {
+            "The host's table has room now, so it was a burst or a pod's own table."
+        }
+        Kind::ServerSilent => "A process that waits on it may not end, which would hang a drain.",
         _ => "",
     };
     evidence.extend((!note.is_empty()).then(|| note.to_owned()));
@@ -86,6 +122,32 @@ pub(super) fn remedy(facts: &Facts<'_>, fault: &KernelFault, severity: Severity)
             let killed = search("See what was killed.", "-E", "oom-kill:|Killed process");
             return [vec![killed], remedy::for_memory(facts)].concat();
         }
+        Code::ConntrackLow if fault.kind == Kind::PodConntrackFull => {
+            return vec![
+                run(
+                    "Find the process in the network namespace that the line numbers.",
+                    "lsns --type net",
+                ),
+                Step::advice(
+                    "Make that pod reuse its connections, or spread them over more replicas.",
+                ),
+            ];
+        }
+        Code::ConntrackLow => Limit::Conntrack.steps(facts),
+        Code::FileHandlesLow => Limit::FileHandles.steps(facts),
+        Code::NetworkErrors => network::remedy(facts, fault.kind),
+        Code::GpuFault => gpu::remedy(facts, severity),
+        Code::MountHung => vec![
+            search("See what the kernel says of the server.", "-E", "nfs: server|CIFS"),
+            Step::advice(
+                "Check the server and the network to it. Its mounts recover when it is back.",
+            ),
+            remedy::list_pods(facts),
+        ],
+        Code::KernelOops if fault.kind == Kind::KernelBug => vec![
+            search("Read the stack trace, and keep it for the vendor.", "-F -A 50", "BUG: "),
+            Step::advice("Replace or reboot the node when its pods can move."),
+        ],
         Code::HungTask => vec![
             run("See which tasks wait now.", "ps -eLo stat,pid,wchan:32,comm | grep ^D"),
             search("Read what they waited for.", "-A 25", "INFO: task "),
@@ -114,6 +176,15 @@ pub(super) fn remedy(facts: &Facts<'_>, fault: &KernelFault, severity: Severity)
             let longest = pieces.max_by_key(|piece| piece.len()).unwrap_or_default();
             vec![search("Read the lines around it.", "-F -C 5", longest)]
         }
+        // Some drivers tell of a timeout at a milder level.
+        _ if matches!(fault.kind, Kind::DiskTimeout | Kind::DiskReset) => vec![
+            search(
+                "Read what the disk's driver says.",
+                "-i -E",
+                "timeout|timing out|abort|reset|error",
+            ),
+            Step::advice("If it goes on, look at the disk's limits and at the host's storage."),
+        ],
         _ => vec![run(
             "Read the kernel's errors.",
             "dmesg --ctime --level=alert,crit,err,warn | tail -n 100",

@@ -177,7 +177,10 @@ fn a_flood_is_counted_and_admitted_and_counters_see_through_it() {
     bench.round();
     bench.tree.write("/proc/vmstat", "oom_kill 2\n");
     bench.append("<4>[99999.000000] noise, and more of it\n".repeat(20_000).as_bytes());
-    assert_eq!(bench.faults(), ["LinesMissed 1", "Flood 13107", "UnexplainedOom 2"]);
+    assert_eq!(
+        bench.faults(),
+        ["ServerSilentfiler 1", "LinesMissed 1", "Flood 13107", "UnexplainedOom 2"]
+    );
     assert_eq!(bench.reader.servers.silent().count(), 0);
     assert!(bench.round().sight.unwrap().reason.contains("missed"));
     bench.now_ms += GAP_MATTERS_MS;
@@ -236,4 +239,30 @@ fn a_log_that_cannot_be_read_says_why() {
 fn a_folder_that_stands_for_a_host_never_gets_this_machines_log() {
     let tree = Tree::with(&[("/proc/meminfo", "")]);
     assert!(Source::choose(&tree.host(), None).is_none());
+}
+
+#[test]
+fn a_silent_server_is_a_fault_only_if_the_host_has_had_no_mount_from_it() {
+    let mut bench = Bench::started();
+    bench.tree.write("/proc/1/mountinfo", "90 20 0:77 / /data rw - nfs4 mounted:/data rw\n");
+    bench.log(5, "nfs: server mounted not responding, still trying");
+    bench.log(5, "nfs: server unlisted not responding, still trying");
+    assert_eq!(bench.faults(), ["ServerSilentunlisted 1"]);
+    bench.tree.write("/proc/1/mountinfo", "");
+    bench.log(5, "nfs: server mounted not responding, timed out");
+    bench.log(5, "nfs: server unlisted OK");
+    assert_eq!(bench.round().faults, []);
+}
+
+#[test]
+fn a_lost_gpu_outlasts_the_hour_and_any_number_of_other_faults() {
+    let mut bench = Bench::started();
+    bench.log(4, "NVRM: Xid (PCI:0000:00:04): 79, GPU has fallen off the bus.");
+    for number in 0..200 {
+        bench.log(4, &format!("NVRM: Xid (PCI:0000:01:{number}): 48, DBE"));
+        bench.log(5, &format!("nfs: server filer-{number} not responding, timed out"));
+    }
+    assert_eq!(bench.faults().iter().filter(|it| it.starts_with("ServerSilent")).count(), 8);
+    bench.now_ms += DAY_MS;
+    assert_eq!(bench.faults(), ["GpuLost0000:00:04 1"]);
 }
