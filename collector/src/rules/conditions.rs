@@ -27,7 +27,7 @@ pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judg
         if let Some(finding) = pressure.or_else(|| other(facts, listed, condition)) {
             judgement.raise(Finding {
                 subject: Some(condition.kind.clone()),
-                evidence: vec![condition.describe()],
+                evidence: [vec![condition.describe()], finding.evidence.clone()].concat(),
                 remedy: [remedy::describe_node(facts)]
                     .into_iter()
                     .chain(remedy::cordon(facts))
