@@ -29,7 +29,7 @@ pub use self::{
     pod::{PodHealth, PodObject, Workload},
     selector::Selector,
 };
-use crate::{hub::Hub, text::clean};
+use crate::{hub::Hub, system_roots, text::clean};
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
@@ -64,6 +64,16 @@ pub async fn read_kubeconfig(
 /// Connects with these settings.
 pub fn client(mut config: Config) -> anyhow::Result<Client> {
     config.connect_timeout = Some(CONNECT_WITHIN);
+    if config.root_cert.is_none() {
+        let is_https = |url: &http::Uri| url.scheme_str() == Some("https");
+        let is_tls = is_https(&config.cluster_url) || config.proxy_url.iter().any(is_https);
+        if is_tls && !config.accept_invalid_certs {
+            system_roots::require().context("the kubeconfig names no certificate-authority")?;
+        } else {
+            // Or kube would insist on the system's roots, and never use them.
+            config.root_cert = Some(Vec::new());
+        }
+    }
     Client::try_from(config).context("cannot set up the Kubernetes client")
 }
 

@@ -22,6 +22,7 @@ pub mod rules;
 pub mod server;
 pub mod sources;
 pub mod store;
+mod system_roots;
 pub mod text;
 mod text_file;
 pub mod trust;

@@ -24,6 +24,7 @@ mod memory;
 mod metadata;
 mod metadata_stand_in;
 mod mounts;
+mod no_roots;
 mod notices;
 mod openapi;
 mod operations;

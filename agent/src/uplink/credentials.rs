@@ -30,7 +30,18 @@ pub fn endpoint(options: &UplinkOptions) -> Result<Endpoint, String> {
             let bundle = Certificate::from_pem(read_certificates("--collector-ca", path)?);
             ClientTlsConfig::new().ca_certificate(bundle)
         }
-        None => ClientTlsConfig::new().with_native_roots(),
+        None => {
+            let tls = ClientTlsConfig::new().with_native_roots();
+            // Alone, these can fail only for want of roots.
+            endpoint.clone().tls_config(tls.clone()).map_err(|error| {
+                format!(
+                    "cannot check the collector's certificate ({}): give --collector-ca, or \
+                     install the package ca-certificates, or set SSL_CERT_FILE to a PEM file of roots",
+                    http::root_cause(&error)
+                )
+            })?;
+            tls
+        }
     };
     if let (Some(certificate), Some(key)) = (&options.client_cert, &options.client_key) {
         let certificate = read_certificates("--client-cert", certificate)?;

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use reqwest::{Client, RequestBuilder, StatusCode, redirect};
 
-use crate::answer;
+use crate::{answer, system_roots};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// Slack repeats the whole message in its answer.
@@ -69,7 +69,7 @@ impl Answer {
 }
 
 pub(super) fn client() -> reqwest::Result<Client> {
-    Client::builder()
+    system_roots::client()
         .user_agent(concat!("forenode/", env!("CARGO_PKG_VERSION")))
         .timeout(REQUEST_TIMEOUT)
         // Following a 301 or 302 turns the POST into a GET, whose 200 would pass for delivery.

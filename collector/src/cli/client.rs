@@ -260,7 +260,7 @@ async fn send_directly(server: &Url, call: Call<'_>, limit: Duration) -> anyhow:
     // A redirect would take the token along, wherever it led, and would turn a POST into a GET.
     let may_follow = call.headers.is_empty() && call.method == Method::GET;
     let redirects = if may_follow { Policy::default() } else { Policy::none() };
-    let client = reqwest::Client::builder().connect_timeout(TIMEOUT).timeout(limit);
+    let client = crate::system_roots::client().connect_timeout(TIMEOUT).timeout(limit);
     let url = format!("{}{}", server.as_str().trim_end_matches('/'), call.path);
     let request = client.redirect(redirects).build()?.request(call.method, url);
     let exchange = async {

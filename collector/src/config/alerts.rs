@@ -9,7 +9,7 @@ use super::{
     Alertmanager, Headers, Name, PagerDuty, Period, Route, Secret, SecretUrl, Service, Slack,
     Webhook, services::every_minute, yaml,
 };
-use crate::finding::{Code, Severity};
+use crate::{finding::{Code, Severity}, system_roots};
 
 const MOST_RECEIVERS: usize = 100;
 const SHORTEST_REPEAT: Period = Period::millis(100);
@@ -146,6 +146,17 @@ impl AlertSettings {
             headers.read().context("alerts.heartbeat")?;
         }
         Ok(())
+    }
+
+    /// Fails if this host could not check the certificate of a receiver or of the heartbeat.
+    pub fn check_roots(&self) -> anyhow::Result<()> {
+        let is_https = |it: &Heartbeat| it.url.read().is_ok_and(|url| url.is_https());
+        let user = match self.receivers.iter().find(|it| it.service.uses_https()) {
+            Some(Receiver { name, .. }) => format!("the receiver {name}"),
+            None if self.heartbeat.as_ref().is_some_and(is_https) => "alerts.heartbeat".to_owned(),
+            None => return Ok(()),
+        };
+        system_roots::require().with_context(|| format!("{user} uses HTTPS"))
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {

@@ -129,6 +129,19 @@ impl Service {
         }
     }
 
+    /// Every default address is an HTTPS one.
+    pub(super) fn uses_https(&self) -> bool {
+        match self {
+            Self::Webhook(Webhook { url, .. })
+            | Self::Slack(Slack::Webhook(url))
+            | Self::Alertmanager(Alertmanager { url, .. }) => {
+                url.read().is_ok_and(|url| url.is_https())
+            }
+            Self::Slack(Slack::Bot { api_url: url, .. })
+            | Self::PagerDuty(PagerDuty { url, .. }) => url.as_ref().is_none_or(SecretUrl::is_https),
+        }
+    }
+
     pub(super) fn check_secrets(&self) -> anyhow::Result<()> {
         match self {
             Self::Webhook(Webhook { url, signing_secret, headers }) => {

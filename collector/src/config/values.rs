@@ -144,6 +144,10 @@ impl SecretUrl {
     pub fn expose(&self) -> &Url {
         &self.0
     }
+
+    pub(super) fn is_https(&self) -> bool {
+        self.0.scheme() == "https"
+    }
 }
 
 impl FromStr for SecretUrl {

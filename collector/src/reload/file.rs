@@ -101,6 +101,7 @@ impl Overrides {
         config.cluster_name = self.cluster_name.clone().or(config.cluster_name);
         config.alerts.add_webhooks(self.webhooks.clone())?;
         config.alerts.check_secrets()?;
+        config.alerts.check_roots()?;
         Ok(config)
     }
 }

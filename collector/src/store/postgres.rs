@@ -1,6 +1,6 @@
 //! Connects to the database that replicas share.
 
-use std::{fmt, fs, io, str::FromStr, time::Duration};
+use std::{env, fmt, fs, io, str::FromStr, time::Duration};
 
 use anyhow::Context;
 use sqlx::{
@@ -13,6 +13,7 @@ use tokio::time;
 use url::Url;
 
 use super::{Engine, Store, link::within, schema};
+use crate::system_roots;
 
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 const MIGRATE_WITHIN: Duration = Duration::from_mins(5);
@@ -71,6 +72,9 @@ impl FromStr for DatabaseUrl {
         let verifies = value("sslmode").is_some_and(|it| it.to_lowercase().starts_with("verify-"));
         if value("sslrootcert").is_some() && !verifies {
             return Err("sslrootcert needs sslmode=verify-full or verify-ca".to_owned());
+        }
+        if verifies && value("sslrootcert").is_none() && env::var_os("PGSSLROOTCERT").is_none() {
+            system_roots::require().map_err(|error| format!("it has no sslrootcert, and {error}"))?;
         }
         for (name, path) in FILE_PARAMETERS.iter().filter_map(|&it| Some((it, value(it)?))) {
             fs::File::open(&*path).map_err(|error| format!("cannot read its {name}: {error}"))?;

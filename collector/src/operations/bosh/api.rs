@@ -12,6 +12,7 @@ use url::Url;
 use super::login::Login;
 use crate::{
     answer::{self, LONGEST_PAUSE},
+    system_roots,
     text::printable,
 };
 
@@ -34,15 +35,14 @@ pub(super) fn client(
     authorities: Option<Vec<Certificate>>,
     proxy: Option<Proxy>,
 ) -> anyhow::Result<Client> {
-    let mut builder = Client::builder()
+    let trusting = |authorities| Client::builder().tls_certs_only(authorities);
+    let mut builder = authorities
+        .map_or_else(system_roots::client, trusting)
         .user_agent(concat!("forenode/", env!("CARGO_PKG_VERSION")))
         .https_only(true)
         .timeout(TIMEOUT)
         // The Director's redirects name a host that may not be the way to it.
         .redirect(redirect::Policy::none());
-    if let Some(authorities) = authorities {
-        builder = builder.tls_certs_only(authorities);
-    }
     if let Some(proxy) = proxy {
         builder = builder.proxy(proxy);
     }

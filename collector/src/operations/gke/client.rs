@@ -54,14 +54,14 @@ struct Failure {
 impl Client {
     pub fn new(base: Option<Url>, credentials: Credentials) -> reqwest::Result<Self> {
         let builder = || {
-            reqwest::Client::builder()
+            crate::system_roots::client()
                 .user_agent(concat!("forenode/", env!("CARGO_PKG_VERSION")))
                 .timeout(REQUEST_TIMEOUT)
                 .redirect(redirect::Policy::none())
         };
         Ok(Self {
             https: builder().build()?,
-            plain: builder().tls_certs_only([]).no_proxy().build()?,
+            plain: builder().no_proxy().build()?,
             base,
             credentials,
             token: None,

@@ -1,0 +1,120 @@
+//! A host with no CA roots does all that needs none, and says what to install for the rest.
+
+use std::{fs, process::Command};
+
+use forenode_tests::{
+    agent::Machine,
+    api::Severity,
+    binaries::{agent, forenode},
+    collector::{Collector, Config},
+    host::Memory,
+    port::Port,
+    process::{Process, run},
+    stand_in::receiver::Receiver,
+    wait,
+};
+use serde_json::json;
+use tempfile::TempDir;
+
+/// With this variable, only that file is looked at.
+const NO_ROOTS: (&str, &str) = ("SSL_CERT_FILE", "/dev/null");
+const ADVICE: &str = "install the package ca-certificates, or set SSL_CERT_FILE";
+
+fn bare(mut command: Command) -> Command {
+    command.envs([NO_ROOTS]);
+    command
+}
+
+fn collector(config: &Config, flags: &[&str]) -> Collector {
+    Collector::with_variables(config, flags, vec![(NO_ROOTS.0, NO_ROOTS.1.into())])
+}
+
+#[test]
+fn an_agent_a_collector_and_the_command_line_work_over_plain_http() {
+    let (receiver, machine) = (Receiver::start(), Machine::gke("node-1"));
+    let collector = collector(&Config::quick(), &["--webhook", &receiver.url()]);
+    let _agent =
+        Process::spawn(machine.aim(bare(agent()).args(["--collector", &collector.grpc_url()])));
+    machine.host.set_memory(Memory::EXHAUSTED);
+    receiver.await_firing("node-1", "memory-low", Severity::Critical);
+
+    let status = run(bare(forenode()).args(["status", "--server", &collector.http_url()]));
+    assert!(status.stdout.contains("node-1"), "{status:?}");
+}
+
+#[test]
+fn an_agent_needs_roots_only_without_its_collectors_ca() {
+    let machine = Machine::gke("node-1");
+    let collector = collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
+    let command = || {
+        let mut command = bare(agent());
+        machine.aim(command.args(["--collector", &collector.tls_url()]));
+        command
+    };
+    let without = Process::spawn(&mut command());
+    wait::until("advice", || without.stderr(), |log| log.contains(ADVICE));
+    assert!(without.stderr().contains("--collector-ca"));
+    drop(without);
+
+    let ca = collector.data_dir().join("trust/ca.crt");
+    let _with = Process::spawn(command().arg("--collector-ca").arg(ca));
+    collector.await_node("node-1", "a report", |_| true);
+}
+
+#[test]
+fn a_collector_whose_alerts_could_never_leave_does_not_start() {
+    let (folder, url) = (TempDir::new().unwrap(), format!("https://{}", Port::reserve().address()));
+    let receiver = |service: &str, settings| json!({"receivers": [{"name": "a", service: settings}]});
+    for alerts in [
+        receiver("webhook", json!({"url": url})),
+        receiver("alertmanager", json!({"url": url})),
+        receiver("slack", json!({"url": url})),
+        receiver("slack", json!({"token": "xoxb-1", "channel": "a", "api_url": url})),
+        receiver("pagerduty", json!({"routing_key": "a".repeat(32), "url": url})),
+        json!({"heartbeat": {"url": url}}),
+    ] {
+        let file = folder.path().join("config.yaml");
+        fs::write(&file, json!({"alerts": alerts}).to_string()).unwrap();
+        let mut command = bare(forenode());
+        command.args(["collector", "--grpc", "127.0.0.1:0", "--http", "127.0.0.1:0"]);
+        let exit = run(command.arg("--config").arg(file).arg("--data-dir").arg(folder.path()));
+        assert!(exit.code == Some(2) && exit.stderr.contains(ADVICE), "{alerts}: {exit:?}");
+    }
+}
+
+#[test]
+fn the_command_line_needs_roots_only_for_https_and_then_checks_against_them() {
+    // Its port for agents is an HTTPS server that no system trusts.
+    let collector = collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
+    let other = self::collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
+    let ask = |mut command: Command| run(command.args(["status", "--server", &collector.tls_url()]));
+    let exit = ask(bare(forenode()));
+    assert!(exit.stderr.contains(ADVICE), "{exit:?}");
+
+    let mut trusting_another = forenode();
+    trusting_another.env(NO_ROOTS.0, other.data_dir().join("trust/ca.crt"));
+    let exit = ask(trusting_another);
+    assert!(exit.stderr.contains("invalid peer certificate"), "{exit:?}");
+}
+
+#[test]
+fn a_kubeconfig_needs_roots_only_for_a_certificate_that_nothing_else_vouches_for() {
+    let (folder, port) = (TempDir::new().unwrap(), Port::reserve());
+    let (plain, secure) = (port.url(), format!("https://{}", port.address()));
+    for (cluster, said) in [
+        (json!({"server": plain}), "refused"),
+        (json!({"server": secure, "insecure-skip-tls-verify": true}), "refused"),
+        (json!({"server": secure}), ADVICE),
+    ] {
+        let kubeconfig = json!({
+            "clusters": [{"name": "a", "cluster": cluster}],
+            "users": [{"name": "a", "user": {}}],
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "current-context": "a",
+        });
+        let file = folder.path().join("kubeconfig");
+        fs::write(&file, kubeconfig.to_string()).unwrap();
+        let exit = run(bare(forenode()).arg("preflight").env("KUBECONFIG", file));
+        assert!(exit.stderr.contains(said), "{cluster}: {exit:?}");
+    }
+}
