@@ -19,4 +19,5 @@ mod replicas;
 mod slow;
 mod trust;
 mod unnoticed;
+mod vm;
 mod workloads;

@@ -64,7 +64,8 @@ fn an_agent_needs_roots_only_without_its_collectors_ca() {
 #[test]
 fn a_collector_whose_alerts_could_never_leave_does_not_start() {
     let (folder, url) = (TempDir::new().unwrap(), format!("https://{}", Port::reserve().address()));
-    let receiver = |service: &str, settings| json!({"receivers": [{"name": "a", service: settings}]});
+    let receiver =
+        |service: &str, settings| json!({"receivers": [{"name": "a", service: settings}]});
     for alerts in [
         receiver("webhook", json!({"url": url})),
         receiver("alertmanager", json!({"url": url})),
@@ -87,7 +88,8 @@ fn the_command_line_needs_roots_only_for_https_and_then_checks_against_them() {
     // Its port for agents is an HTTPS server that no system trusts.
     let collector = collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
     let other = self::collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
-    let ask = |mut command: Command| run(command.args(["status", "--server", &collector.tls_url()]));
+    let ask =
+        |mut command: Command| run(command.args(["status", "--server", &collector.tls_url()]));
     let exit = ask(bare(forenode()));
     assert!(exit.stderr.contains(ADVICE), "{exit:?}");
 

@@ -9,7 +9,10 @@ use super::{
     Alertmanager, Headers, Name, PagerDuty, Period, Route, Secret, SecretUrl, Service, Slack,
     Webhook, services::every_minute, yaml,
 };
-use crate::{finding::{Code, Severity}, system_roots};
+use crate::{
+    finding::{Code, Severity},
+    system_roots,
+};
 
 const MOST_RECEIVERS: usize = 100;
 const SHORTEST_REPEAT: Period = Period::millis(100);

@@ -138,7 +138,9 @@ impl Service {
                 url.read().is_ok_and(|url| url.is_https())
             }
             Self::Slack(Slack::Bot { api_url: url, .. })
-            | Self::PagerDuty(PagerDuty { url, .. }) => url.as_ref().is_none_or(SecretUrl::is_https),
+            | Self::PagerDuty(PagerDuty { url, .. }) => {
+                url.as_ref().is_none_or(SecretUrl::is_https)
+            }
         }
     }
 

@@ -74,7 +74,8 @@ impl FromStr for DatabaseUrl {
             return Err("sslrootcert needs sslmode=verify-full or verify-ca".to_owned());
         }
         if verifies && value("sslrootcert").is_none() && env::var_os("PGSSLROOTCERT").is_none() {
-            system_roots::require().map_err(|error| format!("it has no sslrootcert, and {error}"))?;
+            system_roots::require()
+                .map_err(|error| format!("it has no sslrootcert, and {error}"))?;
         }
         for (name, path) in FILE_PARAMETERS.iter().filter_map(|&it| Some((it, value(it)?))) {
             fs::File::open(&*path).map_err(|error| format!("cannot read its {name}: {error}"))?;

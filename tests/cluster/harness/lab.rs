@@ -12,14 +12,27 @@ use std::{
 
 use serde_json::Value;
 
-/// Only a failing test waits this long. Kubernetes itself takes about a minute to miss a node.
-const DEADLINE: Duration = Duration::from_mins(5);
-
 /// The node that holds the collector's volume.
 pub const GENERIC: &str = "node-1";
 pub const TKGI: &str = "node-2";
 pub const GKE: &str = "node-3";
 pub const NODES: [&str; 3] = [GENERIC, TKGI, GKE];
+/// The node with a kernel of its own. Its lab has one other, [`GENERIC`], which runs only the collector.
+pub const VM: &str = "vm-1";
+
+pub fn has_vm() -> bool {
+    env::var_os("CLUSTER_VM").is_some()
+}
+
+/// The nodes that have an agent.
+pub fn watched() -> &'static [&'static str] {
+    if has_vm() { &[VM] } else { &NODES }
+}
+
+/// Only a failing test waits this long. Kubernetes itself takes about a minute to miss a node.
+fn deadline() -> Duration {
+    Duration::from_mins(if has_vm() { 12 } else { 5 })
+}
 
 pub fn variable(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set: use tests/cluster/run"))
@@ -85,7 +98,8 @@ pub fn control(arguments: &str) {
 }
 
 pub fn attempt_on(node: &str, script: &str) -> Result<String, String> {
-    let line = format!("'{}' node {} bash -e", source("tests/cluster/lab"), number(node));
+    let way_in = if node == VM { "vm ssh".to_owned() } else { format!("node {}", number(node)) };
+    let line = format!("'{}' {way_in} bash -e", source("tests/cluster/lab"));
     printed(&attempt_with(&line, script.as_bytes()))
 }
 
@@ -126,7 +140,7 @@ pub fn until<T: Debug>(
         if accept(&seen) {
             return seen;
         }
-        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}; last saw {seen:#?}");
+        assert!(start.elapsed() < deadline(), "gave up waiting for {what}; last saw {seen:#?}");
         thread::sleep(Duration::from_secs(1));
     }
 }

@@ -12,12 +12,19 @@ const QUICK_RULES: &str = "--set config.rules.clear_after=5s,config.rules.bosh.f
 const SHORT_MEMORY: &str =
     "--set config.rules.storage.errors_for=20s,config.rules.kernel_log.window=20s";
 
+const ONLY_ON_THE_VM: &str = r"--set 'agent.nodeSelector.kubernetes\.io/hostname=vm-1' \
+    --set 'collector.nodeSelector.kubernetes\.io/hostname=node-1'";
+
 /// The command that installs or upgrades the release, to which more flags may be added.
 pub fn command(helm: &str) -> String {
-    let quick = if lab::is_full_run() { "" } else { QUICK_RULES };
+    let by_run = match (lab::has_vm(), lab::is_full_run()) {
+        (true, _) => ONLY_ON_THE_VM,
+        (false, true) => "",
+        (false, false) => QUICK_RULES,
+    };
     format!(
         "{helm} upgrade --install forenode '{}' --namespace forenode --create-namespace \
-         --values '{}' --set image.tag={} {SHORT_MEMORY} {quick}",
+         --values '{}' --set image.tag={} {SHORT_MEMORY} {by_run}",
         lab::source("deploy/helm/forenode"),
         lab::source("tests/cluster/objects/values.yaml"),
         lab::variable("CLUSTER_IMAGE_TAG"),

@@ -21,11 +21,7 @@ use forenode_tests::{
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{
-    lab::{self, NODES},
-    pod::Pod,
-    release,
-};
+use super::{lab, pod::Pod, release};
 
 /// Stands for the node of a finding that is about the whole cluster.
 pub const CLUSTER: &str = "cluster";
@@ -81,7 +77,11 @@ impl Watch {
             let exit = process::run(&mut forenode(&["status", "-o", "json"]));
             if exit.stdout.is_empty() { exit.stderr } else { exit.stdout }
         };
-        serde_json::from_str(&text).map_err(|_| text)
+        let mut status: Value = serde_json::from_str(&text).map_err(|_| text)?;
+        if let Some(nodes) = status["nodes"].as_array_mut().filter(|_| lab::has_vm()) {
+            nodes.retain(|node| node["name"] == lab::VM);
+        }
+        Ok(status)
     }
 
     /// Waits for a status that satisfies `accept`, and returns all of its JSON.
@@ -135,12 +135,18 @@ impl Watch {
     /// Waits for the first alert of this scenario that has the finding, and says when it arrived.
     #[track_caller]
     pub fn await_first_alert(&self, node: &str, code: &str) -> Instant {
-        let find = || {
-            let mut all = RECEIVER.deliveries().into_iter().filter(|it| it.arrived >= self.began);
-            all.find(|it| subject_of(&it.alert) == node && it.alert.has(code)).map(|it| it.arrived)
-        };
+        let find = || self.findings_sent(node, code).first().map(|(arrived, _)| *arrived);
         lab::until(&format!("an alert of {code} on {node}"), find, Option::is_some)
             .expect("just seen")
+    }
+
+    /// Each time that the webhook has been sent this finding in this scenario.
+    pub fn findings_sent(&self, node: &str, code: &str) -> Vec<(Instant, Finding)> {
+        let all = RECEIVER.deliveries().into_iter().filter(|it| it.arrived >= self.began);
+        let sent = all.filter(|it| subject_of(&it.alert) == node).filter_map(|it| {
+            Some((it.arrived, it.alert.current().iter().find(|it| it.code == code)?.clone()))
+        });
+        sent.collect()
     }
 
     /// Waits until these checks are in this state on every node.
@@ -148,7 +154,7 @@ impl Watch {
     pub fn await_checks(&self, checks: &[&str], state: CheckState) {
         self.until(&format!("{checks:?} to be {state:?}"), |status| {
             let has_all = |node: &Node| checks.iter().all(|it| node.check(it) == Some(state));
-            status.nodes.len() == NODES.len() && status.nodes.iter().all(has_all)
+            status.nodes.len() == lab::watched().len() && status.nodes.iter().all(has_all)
         });
     }
 
@@ -159,7 +165,7 @@ impl Watch {
         let open = || {
             let alerts = self.alerts();
             let last = |node| alerts.iter().rfind(|alert| subject_of(alert) == node).cloned();
-            let newest = NODES.into_iter().chain([CLUSTER]).filter_map(last);
+            let newest = lab::watched().iter().copied().chain([CLUSTER]).filter_map(last);
             newest.filter(|alert| alert.status == Status::Firing).collect::<Vec<_>>()
         };
         lab::until("every incident to be resolved", open, Vec::is_empty);
@@ -226,7 +232,7 @@ pub fn forenode(arguments: &[&str]) -> Command {
 fn is_healthy(status: &Nodes) -> bool {
     let mut nodes = status.nodes.iter();
     status.findings.is_empty()
-        && nodes.len() == NODES.len()
+        && nodes.len() == lab::watched().len()
         && nodes.all(|node| node.health == Health::Healthy && node.findings.is_empty())
 }
 
