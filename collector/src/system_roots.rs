@@ -45,6 +45,7 @@ struct SystemRoots {
 }
 
 impl SystemRoots {
+    #[allow(deprecated, reason = "ring is the one provider in this workspace")]
     fn new() -> Self {
         Self { provider: Arc::new(ring::default_provider()), loaded: OnceLock::new() }
     }

@@ -90,7 +90,7 @@ fn a_dead_nfs_server_is_named_with_its_pod_and_clears() {
             json!({"volumes": [{"name": "data", "nfs": {"server": "10.77.1.1", "path": "/"}}]});
         let script = "while date >/data/now; do sleep 1; done";
         let pod = Tenant::create("client", script, &volume).running();
-        lab::until("a write", || lab::attempt_on(VM, "rm /var/share/now"), Result::is_ok);
+        let _ = lab::until("a write", || lab::attempt_on(VM, "rm /var/share/now"), Result::is_ok);
 
         let rule = "INPUT -d 10.77.1.1 -p tcp --dport 2049 -j DROP";
         let dead = Fault::on(VM, &format!("iptables -I {rule}"), &format!("iptables -D {rule}"));
@@ -105,7 +105,7 @@ fn a_dead_nfs_server_is_named_with_its_pod_and_clears() {
         let has = |line| {
             lab::attempt_on(VM, &format!("dmesg | grep 'nfs: server' | tail -n 1 | grep '{line}'"))
         };
-        lab::until("the kernel to say so", || has("not responding"), Result::is_ok);
+        let _ = lab::until("the kernel to say so", || has("not responding"), Result::is_ok);
         assert!(watch.node(VM)["findings"].to_string().contains("mount-hung"));
 
         drop(dead);
