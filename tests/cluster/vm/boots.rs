@@ -18,6 +18,8 @@ fn departures() -> Vec<Value> {
 fn end_the_boot(watch: &Watch, command: &str, cause: &str) {
     let boot = || lab::get(&format!("node/{VM}"))["status"]["nodeInfo"]["bootID"].take();
     let (old_boot, seen) = (boot(), departures().len());
+    // containerd does not flush an image that it has unpacked, and a panic would leave it empty.
+    lab::on(VM, "sync");
     lab::on(VM, &format!("systemd-run --on-active 2 --timer-property AccuracySec=1 {command}"));
     lab::control("vm ssh -O exit");
     lab::until("another boot", boot, |it| *it != old_boot);

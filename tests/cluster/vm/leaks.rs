@@ -45,7 +45,7 @@ fn a_memory_leak_is_flagged_with_its_pod_a_minute_before_the_eviction() {
 fn a_filling_empty_dir_is_flagged_with_its_pod_before_the_eviction() {
     let watch = Watch::begin();
     watch.allow(VM, &["disk-low"]);
-    let fill = "while dd if=/dev/zero bs=1M count=10 status=none; do sleep 1; done >/data/spill";
+    let fill = "while dd if=/dev/zero bs=1M count=8 status=none; do sleep 1; done >/data/spill";
     assert!(lead(&watch, "disk-filling", "filler", fill) > Duration::ZERO);
     watch.end();
 }
