@@ -45,7 +45,10 @@ fn a_reboot_is_named_and_raises_nothing() {
 #[ignore = "needs the VM of tests/cluster/run --vm"]
 fn a_kernel_panic_is_named_and_clears() {
     let watch = Watch::begin();
-    watch.allow(VM, &["agent-silent", "node-not-ready/machine-unreachable"]);
+    watch.allow(
+        VM,
+        &["agent-silent", "agent-silent/agent-down", "node-not-ready/machine-unreachable"],
+    );
     end_the_boot(&watch, "sh -c 'echo c >/proc/sysrq-trigger'", "crashed");
     assert!(!watch.findings_sent(VM, "node-not-ready").is_empty());
     lab::run("grep -q 'Kernel panic' $LAB/vm/console.log");

@@ -1,6 +1,7 @@
 //! Forenode's headroom beside the kubelet's own statistics, as memory and disk run out.
 
 use std::{
+    collections::BTreeMap,
     thread,
     time::{Duration, Instant},
 };
@@ -11,16 +12,15 @@ use serde_json::Value;
 use super::tenant::{HOARD, Tenant};
 use crate::harness::{
     Watch,
-    lab::{self, VM},
+    lab::{self, Fault, VM},
 };
 
-const STEPS: u64 = 14;
+const STEPS: u64 = 12;
 const MIB: u64 = 1 << 20;
 /// In hundredths of a percent of capacity.
 const LARGEST_GAP: u64 = 200;
 /// The agent's default, and a little for the snapshot to arrive.
 const TWO_INTERVALS: Duration = Duration::from_secs(12);
-const RESOURCES: [&str; 3] = ["machine", "kubepods", "nodefs"];
 
 #[derive(Clone, Copy, Debug)]
 struct Headroom {
@@ -33,7 +33,7 @@ fn number(value: &Value, field: &str) -> u64 {
     value[field].as_u64().unwrap_or_else(|| panic!("no {field} in {value}"))
 }
 
-/// The kubelet serves what it last measured, so this waits for figures from after `since`.
+/// The machine, the pods and nodefs. The kubelet serves what it last measured, so this waits for figures from after `since`.
 fn by_kubelet(since: Timestamp) -> [Headroom; 3] {
     let read = || {
         let text = lab::run(&format!("kubectl get --raw /api/v1/nodes/{VM}/proxy/stats/summary"));
@@ -53,59 +53,88 @@ fn by_kubelet(since: Timestamp) -> [Headroom; 3] {
     })
 }
 
-fn by_forenode(watch: &Watch) -> [Headroom; 3] {
-    let node = watch.node(VM);
-    let memory = &node["memory"]["measured"];
-    let mut gauges = node["gauges"].as_array().into_iter().flatten();
-    let disk = gauges.find(|it| it["resource"] == "disk").expect("the one writable disk");
-    [&memory["bytes"], &memory["pods"], disk]
-        .map(|it| Headroom { capacity: number(it, "capacity"), available: number(it, "available") })
-}
-
 fn percent(hundredths: u64) -> String {
     format!("{}.{:02}%", hundredths / 100, hundredths % 100)
 }
 
-/// The two measure at different moments, so the leak and the fill pause at each point.
-#[test]
-#[ignore = "needs the VM of tests/cluster/run --vm"]
-fn headroom_agrees_with_the_kubelet_through_a_leak_and_a_fill() {
-    let watch = Watch::begin();
-    watch.allow(VM, &["memory-filling", "memory-low", "disk-filling", "disk-low"]);
-    let pod = Tenant::start("stepper", &format!("mkfifo /data/leak; exec {HOARD} <>/data/leak"));
-    let [machine, pods, disk] = by_kubelet(Timestamp::now());
-    // Each ends a little short of the kubelet's line.
-    let leak_mib = (machine.available.min(pods.available) / MIB - 160) / STEPS;
-    let fill_mib = (disk.available - disk.capacity * 12 / 100) / MIB / STEPS;
+/// For each resource, the gap at each point.
+#[derive(Default)]
+struct Gaps(BTreeMap<String, Vec<u64>>);
 
-    let mut worst = [0; 3];
-    for step in 0..=STEPS {
-        if step > 0 {
-            pod.exec(&format!(
-                "dd if=/dev/zero bs=1M count={leak_mib} of=/data/leak; \
-                 dd if=/dev/zero bs=1M count={fill_mib} of=/data/{step} conv=fsync"
-            ));
-        }
+impl Gaps {
+    /// The two measure at different moments, so whatever grows must have paused.
+    fn measure(&mut self, watch: &Watch) {
         thread::sleep(Duration::from_secs(2));
         let paused = Instant::now();
-        let theirs = by_kubelet(Timestamp::now());
+        let [machine, pods, disk] = by_kubelet(Timestamp::now());
         lab::sleep_until(paused + TWO_INTERVALS);
-        let ours = by_forenode(&watch);
+        let node = watch.node(VM);
         let mut row = Vec::new();
-        for (index, (ours, theirs)) in ours.into_iter().zip(theirs).enumerate() {
-            assert!(ours.capacity.abs_diff(theirs.capacity) < MIB, "{ours:?} against {theirs:?}");
-            let gap =
-                (ours.available.abs_diff(theirs.available) * 10_000).div_ceil(theirs.capacity);
-            worst[index] = worst[index].max(gap);
-            let (ours, theirs) = (ours.available / MIB, theirs.available / MIB);
-            row.push(format!("{} {ours} against {theirs} MiB", RESOURCES[index]));
+        for gauge in node["gauges"].as_array().expect("gauges") {
+            let (name, theirs, least) = match (gauge["resource"].as_str(), gauge["scope"].as_str())
+            {
+                (Some("memory"), Some(scope)) => {
+                    let theirs = if scope == "pods" { pods } else { machine };
+                    (scope, theirs, pods.available.min(machine.available))
+                }
+                (Some("disk"), _) => ("nodefs", disk, disk.available),
+                _ => continue,
+            };
+            assert!(
+                number(gauge, "capacity").abs_diff(theirs.capacity) < MIB,
+                "{gauge} {theirs:?}"
+            );
+            // Against the least, so that to report the wrong one of the two memories is a gap too.
+            let ours = number(gauge, "available");
+            let gap = (ours.abs_diff(least) * 10_000).div_ceil(theirs.capacity);
+            self.0.entry(name.to_owned()).or_default().push(gap);
+            row.push(format!("{name}: {} against {} MiB", ours / MIB, least / MIB));
         }
         watch.log(&row.join(", "));
     }
-    for (resource, gap) in RESOURCES.into_iter().zip(worst) {
-        watch.log(&format!("{resource}: at most {} apart at {} points", percent(gap), STEPS + 1));
+}
+
+fn zeros(mib: u64, file: &str) -> String {
+    format!("dd if=/dev/zero bs=1M count={mib} of={file}")
+}
+
+/// A pod leaks and fills its volume. Then a daemon leaks, so that the machine runs out before the pods.
+#[test]
+#[ignore = "needs the VM of tests/cluster/run --vm"]
+fn headroom_agrees_with_the_kubelet_through_two_leaks_and_a_fill() {
+    let watch = Watch::begin();
+    watch.allow(VM, &["memory-filling", "memory-low", "disk-filling", "disk-low"]);
+    let mut gaps = Gaps::default();
+    // Each ends a little short of the kubelet's line.
+    let step_mib = |memory: Headroom| (memory.available / MIB - 180) / STEPS;
+
+    let pod = Tenant::start("stepper", &format!("mkfifo /data/leak; exec {HOARD} <>/data/leak"));
+    let [_, pods, disk] = by_kubelet(Timestamp::now());
+    let fill_mib = (disk.available - disk.capacity * 12 / 100) / MIB / STEPS;
+    for step in 0..STEPS {
+        let fill = zeros(fill_mib, &format!("/data/{step}"));
+        pod.exec(&format!("{}; {fill} conv=fsync", zeros(step_mib(pods), "/data/leak")));
+        gaps.measure(&watch);
     }
-    assert!(worst.iter().all(|&gap| gap <= LARGEST_GAP));
     drop(pod);
+
+    let daemon = Fault::on(
+        VM,
+        &format!("mkfifo /run/leak; systemd-run --unit leak sh -c 'exec {HOARD} <>/run/leak'"),
+        "systemctl stop leak; rm /run/leak",
+    );
+    let [machine, ..] = by_kubelet(Timestamp::now());
+    for _ in 0..STEPS {
+        lab::on(VM, &zeros(step_mib(machine), "/run/leak"));
+        gaps.measure(&watch);
+    }
+    drop(daemon);
+
+    for resource in ["pods", "machine", "nodefs"] {
+        let (all, points) = (&gaps.0[resource], gaps.0[resource].len());
+        let worst = all.iter().copied().max().expect("a point");
+        watch.log(&format!("{resource}: at most {} apart at {points} points", percent(worst)));
+        assert!(worst <= LARGEST_GAP && points >= 8, "{:?}", gaps.0);
+    }
     watch.end();
 }
