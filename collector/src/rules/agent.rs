@@ -49,13 +49,13 @@ pub(super) fn kubelet_outlived(machine: &Machine, heartbeat: Heartbeat) -> bool 
 }
 
 /// After an outage of the whole machine, the kubelet is often heard again before the agent.
+/// At a boot it first says that it is not Ready.
 fn is_returning(facts: &Facts<'_>, listed: &Listed<'_>, machine: &Machine) -> bool {
     let outage = facts.case.raised(Code::NodeNotReady, None);
     let ready = &listed.object.ready;
     let is_just_back =
         ready.since > machine.last_seen && facts.now.duration_since(ready.since) < RETURNS_WITHIN;
-    outage.is_some_and(|it| it.cause == Some(Cause::MachineUnreachable))
-        || (listed.object.is_ready() && is_just_back)
+    outage.is_some_and(|it| it.cause == Some(Cause::MachineUnreachable)) || is_just_back
 }
 
 /// `None` while it may be the whole machine that is down, which is another finding.

@@ -16,6 +16,8 @@ pub struct Census {
     pub(super) agents_awaited: usize,
     /// Nodes on which no agent is meant to run.
     pub(super) agents_unwanted: usize,
+    /// Nodes on which one is, even if it has announced a stop.
+    pub(super) agents_wanted: usize,
     /// Nodes that Kubernetes cannot speak for just now.
     pub(super) nodes_unseen: usize,
     pub(super) clocks: Consensus,
@@ -67,6 +69,7 @@ impl Census {
             }
         }
         self.agents_unwanted += usize::from(presence == Presence::NotExpected);
+        self.agents_wanted += usize::from(listed.is_some_and(|it| it.object.wants_agent));
         match presence {
             Presence::Stopped | Presence::Gone | Presence::NotExpected => return,
             Presence::Reporting => {}

@@ -11,7 +11,7 @@ use crate::{
 
 pub(super) fn judge_agents(census: Census, now: Timestamp, judgement: &mut Judgement) {
     let agents = census.agents;
-    if agents.expected == 0 && census.agents_unwanted > 0 {
+    if agents.expected == 0 && census.agents_wanted == 0 && census.agents_unwanted > 0 {
         let summary = "No node is meant to have an agent, so no disk, memory or kubelet is seen";
         let check = Step::run(
             "Compare agent.nodeSelector with the nodes' labels.",
