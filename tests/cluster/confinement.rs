@@ -66,7 +66,7 @@ fn the_agent_pins_no_mount_of_a_pod() {
 
 #[test]
 #[ignore = "needs the cluster of tests/cluster/run"]
-fn the_agents_api_token_gets_node_metrics_and_nothing_else() {
+fn the_agents_api_token_gets_the_kubelets_figures_and_nothing_else() {
     let watch = Watch::begin();
     let pid = Pod::agent(TKGI).pid();
     let flags = lab::on(TKGI, &format!("xargs -0 -n 1 </proc/{pid}/cmdline"));
@@ -80,13 +80,16 @@ fn the_agents_api_token_gets_node_metrics_and_nothing_else() {
         };
         let anyones = rights("--as system:serviceaccount:default:default");
         let own = &rights(&format!("--token {token}")) - &anyones;
-        assert_eq!(Vec::from_iter(own), ["nodes/metrics [] [] [get]"], "in {namespace}");
+        let granted = ["configz", "healthz", "metrics", "stats"];
+        let granted = granted.map(|it| format!("nodes/{it} [] [] [get]"));
+        assert_eq!(Vec::from_iter(own), granted, "in {namespace}");
     }
     for (path, status) in [
         ("metrics/resource", "200"),
         ("pods", "403"),
-        ("configz", "403"),
-        ("stats/summary", "403"),
+        ("configz", "200"),
+        ("healthz", "200"),
+        ("stats/summary", "200"),
         ("logs/", "403"),
     ] {
         let curl = format!("curl -sko /dev/null -w '%{{http_code}}' --oauth2-bearer {token}");

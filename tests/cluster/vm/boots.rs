@@ -1,6 +1,6 @@
 //! A real reboot and a real panic.
 
-use forenode_tests::process;
+use forenode_tests::{api::Severity, process};
 use serde_json::Value;
 
 use crate::harness::{
@@ -34,9 +34,12 @@ fn end_the_boot(watch: &Watch, command: &str, cause: &str) {
 
 #[test]
 #[ignore = "needs the VM of tests/cluster/run --vm"]
-fn a_reboot_is_named_and_raises_nothing() {
+fn a_reboot_is_named_and_is_only_info() {
     let watch = Watch::begin();
+    watch.allow(VM, &["node-not-ready/unknown", "node-not-ready/kubelet-reports"]);
     end_the_boot(&watch, "systemctl reboot", "rebooted");
+    let sent = watch.findings_sent(VM, "node-not-ready");
+    assert!(sent.iter().all(|(_, it)| it.severity == Severity::Info), "{sent:#?}");
     watch.end();
 }
 
@@ -45,10 +48,7 @@ fn a_reboot_is_named_and_raises_nothing() {
 #[ignore = "needs the VM of tests/cluster/run --vm"]
 fn a_kernel_panic_is_named_and_clears() {
     let watch = Watch::begin();
-    watch.allow(
-        VM,
-        &["agent-silent", "agent-silent/agent-down", "node-not-ready/machine-unreachable"],
-    );
+    watch.allow(VM, &["node-not-ready/kubelet-reports", "node-not-ready/machine-unreachable"]);
     end_the_boot(&watch, "sh -c 'echo c >/proc/sysrq-trigger'", "crashed");
     assert!(!watch.findings_sent(VM, "node-not-ready").is_empty());
     lab::run("grep -q 'Kernel panic' $LAB/vm/console.log");
