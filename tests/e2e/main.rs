@@ -33,6 +33,7 @@ mod prometheus;
 mod protocol;
 mod real_disk;
 mod receivers;
+mod recorded;
 mod reload;
 mod replicas;
 mod reports;

@@ -10,11 +10,14 @@ use forenode_tests::{
     host::Memory,
     port::Port,
     process::{Process, run},
-    stand_in::receiver::Receiver,
+    stand_in::{
+        director::{Director, Service},
+        receiver::Receiver,
+    },
     wait,
 };
 use serde_json::json;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir};
 
 /// With this variable, only that file is looked at.
 const NO_ROOTS: (&str, &str) = ("SSL_CERT_FILE", "/dev/null");
@@ -85,18 +88,22 @@ fn a_collector_whose_alerts_could_never_leave_does_not_start() {
 
 #[test]
 fn the_command_line_needs_roots_only_for_https_and_then_checks_against_them() {
-    // Its port for agents is an HTTPS server that no system trusts.
-    let collector = collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
-    let other = self::collector(&Config::quick(), &["--tls-name", "127.0.0.1"]);
-    let ask =
-        |mut command: Command| run(command.args(["status", "--server", &collector.tls_url()]));
-    let exit = ask(bare(forenode()));
-    assert!(exit.stderr.contains(ADVICE), "{exit:?}");
-
-    let mut trusting_another = forenode();
-    trusting_another.env(NO_ROOTS.0, other.data_dir().join("trust/ca.crt"));
-    let exit = ask(trusting_another);
-    assert!(exit.stderr.contains("invalid peer certificate"), "{exit:?}");
+    // Any HTTPS server under a private CA will do.
+    let (server, other) = (Director::start(), Director::start());
+    let url =
+        format!("https://{}", server.address(Service::Director).trim_start_matches("https://"));
+    let ask = |roots: &str| {
+        let file = NamedTempFile::new().unwrap();
+        fs::write(&file, roots).unwrap();
+        run(forenode().env(NO_ROOTS.0, file.path()).args(["status", "--server", &url])).stderr
+    };
+    for (roots, said) in [("", ADVICE), (other.authority(), "invalid peer certificate")] {
+        let complaint = ask(roots);
+        assert!(complaint.contains(said), "{complaint}");
+    }
+    assert!(server.take_requests().is_empty());
+    let complaint = ask(server.authority());
+    assert!(!complaint.contains("certificate") && !complaint.contains("(Connect)"), "{complaint}");
 }
 
 #[test]
@@ -117,6 +124,6 @@ fn a_kubeconfig_needs_roots_only_for_a_certificate_that_nothing_else_vouches_for
         let file = folder.path().join("kubeconfig");
         fs::write(&file, kubeconfig.to_string()).unwrap();
         let exit = run(bare(forenode()).arg("preflight").env("KUBECONFIG", file));
-        assert!(exit.stderr.contains(said), "{cluster}: {exit:?}");
+        assert!(exit.stdout.contains(said) || exit.stderr.contains(said), "{cluster}: {exit:?}");
     }
 }

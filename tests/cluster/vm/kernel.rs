@@ -29,8 +29,19 @@ fn keeping_the_log(name: &str, scenario: impl FnOnce(&Watch)) {
 fn a_node_oom_is_named_and_clears() {
     keeping_the_log("node-oom", |watch| {
         watch.allow(VM, &["memory-filling", "memory-low", "memory-thrashing", "node-pressure"]);
+        // Or the kernel would first drop every program's code, and emulate minutes of thrashing.
+        let keep = |least| {
+            format!(
+                "for unit in init.scope system.slice kubepods.slice; do
+                   systemctl set-property --runtime $unit MemoryMin={least}; done"
+            )
+        };
+        let _kept = Fault::on(VM, &keep("1G"), &keep("0"));
         let glutton = "dd if=/dev/zero of=/dev/null bs=3G count=1 iflag=fullblock";
-        lab::on(VM, &format!("systemd-run --collect -p OOMScoreAdjust=1000 {glutton}"));
+        lab::on(
+            VM,
+            &format!("systemd-run --collect --slice glutton -p OOMScoreAdjust=1000 {glutton}"),
+        );
         let finding = watch.await_finding(VM, "node-oom", Warning);
         assert!(finding.mentions("(dd)") || finding.mentions(" dd"), "{finding:#?}");
     });
