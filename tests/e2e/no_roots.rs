@@ -90,8 +90,7 @@ fn a_collector_whose_alerts_could_never_leave_does_not_start() {
 fn the_command_line_needs_roots_only_for_https_and_then_checks_against_them() {
     // Any HTTPS server under a private CA will do.
     let (server, other) = (Director::start(), Director::start());
-    let url =
-        format!("https://{}", server.address(Service::Director).trim_start_matches("https://"));
+    let url = format!("https://{}", server.address(Service::Director));
     let ask = |roots: &str| {
         let file = NamedTempFile::new().unwrap();
         fs::write(&file, roots).unwrap();
