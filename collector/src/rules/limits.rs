@@ -72,8 +72,9 @@ fn shortage(
     // A forecast alone never pages. It does close to the line, for what does not come back by itself.
     let paged = raised.filter(|&raised| raised == Severity::Critical);
     let is_close = gauge.shortage(rules.margin, paged).is_some();
+    let is_guess = evicts_first && gauge.assumed;
     let severity = match (short, sustained) {
-        (Some(short), Some(fall)) if limit != Limit::Conntrack && is_close => {
+        (Some(short), Some(fall)) if limit != Limit::Conntrack && is_close && !is_guess => {
             short.max(fall.severity)
         }
         (Some(short), _) => short,

@@ -75,6 +75,19 @@ fn the_kubelets_line_applies_to_pids_alone() {
 }
 
 #[test]
+fn a_leak_towards_an_assumed_threshold_does_not_page() {
+    for assumed in [false, true] {
+        let mut sim = Simulation::new();
+        let line =
+            Threshold { signal: Signal::PidAvailable, soft: false, level: Level::Percent(10.0) };
+        sim.thresholds().eviction.push(line);
+        sim.thresholds().assumed = assumed;
+        run(&mut sim, Limit::Pids, 2380, |second| 30_000 + 25 * second);
+        assert_eq!(sim.news().contains(&"critical pids-low".to_owned()), !assumed);
+    }
+}
+
+#[test]
 fn a_leak_warns_with_time_left_survives_a_restart_and_pages_before_the_end() {
     let mut sim = Simulation::new();
     run(&mut sim, Limit::FileHandles, 1000, |second| 30_000 + 25 * second);
