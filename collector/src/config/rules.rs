@@ -100,6 +100,8 @@ pub struct DiskRules {
     pub young_node: Period,
     /// How long the kubelet has to delete unused images when its clean-up touches its eviction line.
     pub reclaim_time: Period,
+    /// The most that a job or an image pull takes at once, as a share of capacity.
+    pub burst: Percent,
     /// How close to a line, as a share of capacity, earns a warning.
     pub margin: Percent,
     /// The line on a filesystem for which the kubelet has none.
@@ -208,6 +210,7 @@ impl Default for DiskRules {
         Self {
             young_node: Period::minutes(15),
             reclaim_time: Period::seconds(30),
+            burst: Percent(16.0),
             margin: Percent(2.5),
             reserve: Percent(5.0),
         }

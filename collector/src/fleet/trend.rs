@@ -51,6 +51,9 @@ pub trait Sample: Copy + PartialEq {
     /// The measurement.
     type Of;
 
+    /// How finely and for how long its readings are kept.
+    const TIERS: [(u32, u32); 3] = TIERS;
+
     /// The reading, and the capacity that it is part of.
     fn take(second: u32, measured: Self::Of) -> (Self, u64);
 
@@ -60,6 +63,9 @@ pub trait Sample: Copy + PartialEq {
 
 impl Sample for Point {
     type Of = DiskUsage;
+
+    /// A fill that moves in steps must have lasted for ten hours.
+    const TIERS: [(u32, u32); 3] = [TIERS[0], TIERS[1], (TIERS[2].0, 37_000)];
 
     fn take(second: u32, DiskUsage { bytes, inodes }: DiskUsage) -> (Self, u64) {
         let inodes = inodes.map_or(0, |inodes| inodes.available);
@@ -106,7 +112,7 @@ impl<S: Sample> Trend<S> {
             *self = Self::default();
         }
         self.capacity = capacity;
-        for (tier, (spacing, reach)) in self.tiers.iter_mut().zip(TIERS) {
+        for (tier, (spacing, reach)) in self.tiers.iter_mut().zip(S::TIERS) {
             if tier.back().is_none_or(|last| point.second() - last.second() >= spacing) {
                 tier.push_back(point);
             }
@@ -119,10 +125,26 @@ impl<S: Sample> Trend<S> {
     /// The readings of the last `window`, from the finest tier that reaches so far back.
     pub fn window(&self, window: SignedDuration) -> impl Iterator<Item = S> {
         let seconds = u32::try_from(window.as_secs()).unwrap_or(u32::MAX);
-        let tier = TIERS.iter().position(|&(_, reach)| reach >= seconds).unwrap_or(TIERS.len() - 1);
+        let tier =
+            S::TIERS.iter().position(|&(_, reach)| reach >= seconds).unwrap_or(TIERS.len() - 1);
         let latest = self.tiers[0].back().copied();
         let start = latest.map_or(0, |latest| latest.second().saturating_sub(seconds));
         let earlier = self.tiers[tier].iter().copied();
         earlier.filter(move |point| point.second() >= start && Some(*point) != latest).chain(latest)
+    }
+
+    /// The readings of the last `window`, each stretch of it from the finest tier that has it.
+    pub fn finest(&self, window: SignedDuration) -> Vec<S> {
+        let seconds = u32::try_from(window.as_secs()).unwrap_or(u32::MAX);
+        let start = self.tiers[0].back().map_or(0, |it| it.second().saturating_sub(seconds));
+        let mut readings: Vec<S> = Vec::new();
+        for &point in self.tiers.iter().flat_map(|tier| tier.iter().rev()) {
+            let is_earlier = readings.last().is_none_or(|last| point.second() < last.second());
+            if is_earlier && point.second() >= start {
+                readings.push(point);
+            }
+        }
+        readings.reverse();
+        readings
     }
 }

@@ -3,7 +3,9 @@
 //! No one window suits both a fill that takes two minutes and one that takes a day, so several are
 //! tried. Each is cut into four parts, and counts only if the median falls from every part to the
 //! next: one large write, or noise, is then no trend. A trend is trusted only a few times further
-//! ahead than it has lasted, which is what keeps an image pull from paging anyone.
+//! ahead than it has lasted.
+
+mod pause;
 
 use std::ops::RangeInclusive;
 
@@ -69,9 +71,20 @@ pub(super) fn forecast<S: Sample>(
     raised: Option<Severity>,
     windows: &RangeInclusive<SignedDuration>,
 ) -> Option<Forecast> {
+    forecasts(trend, value, headroom, raised, windows).max_by_key(|forecast| forecast.severity)
+}
+
+/// One for each window that has one, the shortest first.
+pub(super) fn forecasts<S: Sample>(
+    trend: &Trend<S>,
+    value: fn(S) -> u64,
+    headroom: u64,
+    raised: Option<Severity>,
+    windows: &RangeInclusive<SignedDuration>,
+) -> impl Iterator<Item = Forecast> {
     let warning_trust = if raised.is_some() { RAISED_TRUST } else { 1.0 };
     let critical_trust = if raised == Some(Severity::Critical) { PAGED_TRUST } else { 1.0 };
-    let over = |horizon: &Horizon| {
+    let over = move |horizon: &Horizon| {
         let window = SignedDuration::from_secs(horizon.window);
         let per_second = fall(trend, value, window)?;
         let left = units::float(headroom) / per_second;
@@ -86,10 +99,10 @@ pub(super) fn forecast<S: Sample>(
     };
     let usable =
         HORIZONS.iter().filter(|it| windows.contains(&SignedDuration::from_secs(it.window)));
-    usable.filter_map(over).max_by_key(|forecast| forecast.severity)
+    usable.filter_map(over)
 }
 
-/// The fall per second, if it has been steady throughout the last `window`.
+/// The fall per second, if it has been steady throughout the last `window` and has not ended.
 pub(super) fn fall<S: Sample>(
     trend: &Trend<S>,
     value: fn(S) -> u64,
@@ -97,7 +110,9 @@ pub(super) fn fall<S: Sample>(
 ) -> Option<f64> {
     let reading = |point: S| (f64::from(point.second()), units::float(value(point)));
     let readings: Vec<_> = trend.window(window).map(reading).collect();
-    steady_fall(&readings, window.as_secs_f64())
+    let per_second = steady_fall(&readings, window.as_secs_f64())?;
+    let readings: Vec<_> = trend.finest(window).into_iter().map(reading).collect();
+    (!pause::has_ended(&readings, per_second)).then_some(per_second)
 }
 
 /// The fall per second, if `readings` of (second, value) cover `window` and fall throughout.

@@ -419,6 +419,7 @@ fn kubelets_that_die_together_page_once_and_not_within_their_time_to_restart() {
     }
 }
 
+mod boots;
 mod conditions;
 mod drains;
 mod pressure;

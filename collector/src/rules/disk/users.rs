@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use jiff::SignedDuration;
+
 use crate::{
     finding::{Finding, Step},
     report::{DiskAmount, DiskGrowth, DiskPod, DiskShares, Filesystem, PodStorage, Sight},
@@ -52,6 +54,15 @@ impl<'a> Users<'a> {
     pub(super) fn holder(self) -> Option<&'a DiskPod> {
         let largest = self.shares.top.iter().max_by_key(|pod| pod.used.amount);
         largest.filter(|pod| pod.used.amount >= self.shares.used.amount / 10)
+    }
+
+    /// Whether images, and not pods, account for a fall over `window`. `None` if the figures do not
+    /// reach back far enough to say.
+    pub(super) fn do_images_grow(self, window: SignedDuration) -> Option<bool> {
+        let DiskShares { used, pods, images, .. } = self.shares;
+        let all = self.growth(used).filter(|all| all.amount > 0 && all.over >= window / 6)?.amount;
+        // The compressed copy of a layer, which a runtime may keep, is in none of the figures.
+        Some(self.grown(images.as_ref()?) >= all / 2 && self.grown(pods) < all / 4)
     }
 
     fn growth(self, of: &DiskAmount) -> Option<DiskGrowth> {
