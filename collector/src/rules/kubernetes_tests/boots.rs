@@ -1,8 +1,9 @@
 //! The order in which a real node comes back: the kubelet, not Ready at first, and then the agent.
 
-use super::*;
+use super::Scene;
+use crate::{kubernetes::ConditionStatus, report::EventKind};
 
-fn has_told(scene: &Scene, code: &str) -> bool {
+fn has_told(scene: &mut Scene, code: &str) -> bool {
     scene.sim.news().iter().any(|news| news.contains(code))
 }
 
@@ -16,9 +17,9 @@ fn an_agent_has_time_to_start_after_a_crash_but_not_for_ever() {
     scene.run(40);
     scene.set_ready(ConditionStatus::True);
     scene.run(100);
-    assert!(!has_told(&scene, "agent-silent"), "{:?}", scene.sim.news());
+    assert!(!has_told(&mut scene, "agent-silent"));
     scene.run(60);
-    assert!(has_told(&scene, "agent-silent"), "{:?}", scene.sim.news());
+    assert!(has_told(&mut scene, "agent-silent"));
 }
 
 #[test]
