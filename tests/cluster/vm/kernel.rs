@@ -37,6 +37,11 @@ fn a_node_oom_is_named_and_clears() {
             )
         };
         let _kept = Fault::on(VM, &keep("1G"), &keep("0"));
+        let ready_since = || {
+            let query = r#"{.status.conditions[?(@.type=="Ready")].lastTransitionTime}"#;
+            lab::run(&format!("kubectl get node/{VM} -o jsonpath='{query}'"))
+        };
+        let ready_before = ready_since();
         let glutton = "dd if=/dev/zero of=/dev/null bs=3G count=1 iflag=fullblock";
         lab::on(
             VM,
@@ -44,6 +49,11 @@ fn a_node_oom_is_named_and_clears() {
         );
         let finding = watch.await_finding(VM, "node-oom", Warning);
         assert!(finding.mentions("(dd)") || finding.mentions(" dd"), "{finding:#?}");
+        watch.await_healthy();
+        if ready_since() != ready_before {
+            watch.log("Kubernetes too found the node not Ready meanwhile");
+            watch.allow(VM, &["node-not-ready/unknown", "node-not-ready/kubelet-reports"]);
+        }
     });
 }
 
@@ -117,6 +127,7 @@ fn a_dead_nfs_server_is_named_with_its_pod_and_clears() {
             lab::attempt_on(VM, &format!("dmesg | grep 'nfs: server' | tail -n 1 | grep '{line}'"))
         };
         let _ = lab::until("the kernel to say so", || has("not responding"), Result::is_ok);
+        lab::on(VM, "grep -q ' 10.77.1.1$' /proc/1/net/nfsfs/servers");
         assert!(watch.node(VM)["findings"].to_string().contains("mount-hung"));
 
         drop(dead);

@@ -63,7 +63,7 @@ impl Tenant {
         let uid = lab::get(&format!("pod/{}", self.name))["metadata"]["uid"].take();
         let events = format!("events --field-selector reason=Evicted,involvedObject.uid={uid}");
         let event =
-            lab::until("an eviction", || lab::get(&events)["items"][0].take(), Value::is_object);
+            lab::until("an eviction", || lab::get(&events)["items"][0].clone(), Value::is_object);
         let at: Timestamp =
             serde_json::from_value(event["firstTimestamp"].clone()).expect("a time");
         let ago = Timestamp::now().duration_since(at).try_into().unwrap_or_default();
