@@ -72,7 +72,7 @@ impl Growth {
             self.floors.insert(holder, floor);
         }
         let least = (level.available / RISES_TO_RUN_OUT).max(LEAST_MOVE_BYTES);
-        let rise = |(holder, floor): (&Holder, &Floor)| Some(holder.name(floor.rise(least)?));
+        let rise = |(holder, floor): (&Holder, &Floor)| Some(holder.name(&floor.rise(least)?));
         let mut rises: Vec<_> = self.floors.iter().filter_map(rise).collect();
         rises.sort_by_key(|rise| Reverse(rise.grown_bytes));
         rises.truncate(MOST_RISES);
@@ -85,12 +85,12 @@ impl Growth {
 }
 
 impl Holder {
-    fn name(&self, rise: MemoryRise) -> MemoryRise {
+    fn name(&self, rise: &MemoryRise) -> MemoryRise {
         let (holder, pod_uid) = match self {
             Self::Pod(uid) => (memory_rise::Holder::Pod, uid.clone()),
             Self::Processes => (memory_rise::Holder::Processes, String::new()),
             Self::Kernel => (memory_rise::Holder::Kernel, String::new()),
         };
-        MemoryRise { holder: holder.into(), pod_uid, ..rise }
+        MemoryRise { holder: holder.into(), pod_uid, ..*rise }
     }
 }

@@ -2,6 +2,7 @@
 
 mod holders;
 mod meter;
+mod room;
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,6 +24,7 @@ use crate::{
 
 /// The search for `kubepods` lists many folders, so a find stands for so many slow periods.
 const PERIODS_BETWEEN_SEARCHES: u32 = 10;
+const NO_KUBEPODS: &str = "no kubepods cgroup was found, so the pods' own limit is not seen";
 
 impl Reading for MemoryCheck {
     fn slot(readings: &mut Readings) -> &mut Slot<Self> {
@@ -60,7 +62,11 @@ pub async fn run(node: Arc<Node>) {
                 search = next;
                 holders.follow(&measurement, search.kubepods.as_ref(), now).await;
                 let Measurement { mut check, used_by, .. } = measurement;
-                check.used_by = Some(holders.with_rises(used_by));
+                let sees_all = check.sight == Some(wire::measured());
+                if sees_all && used_by.pods.is_none() && node.board.has_kubelet(now) {
+                    check.sight = Some(wire::partly(NO_KUBEPODS));
+                }
+                check.used_by = Some(holders.with_rises(&used_by));
                 check
             }
             Err(error) => MemoryCheck::unmeasured(wire::cannot_tell(error)),

@@ -23,7 +23,9 @@ const SHORT_NOTICE: SignedDuration = SignedDuration::from_mins(2);
 /// A rise whose latest pace is under this share of its usual one is levelling off.
 const STEADY_PACE: f64 = 0.8;
 /// A holder that has been this close to its level before, as a share of the rise, came down again.
-const PEAK_SPREAD: f64 = 0.15;
+const PEAK_SPREAD: f64 = 0.05;
+/// To wait for a peak that is further than this on the way to the line would leave no notice.
+const HIGHEST_PEAK: f64 = 0.87;
 const PAGE_WITHIN: SignedDuration = SignedDuration::from_mins(15);
 /// A finding that is raised has to meet only this share of each demand, so that it does not flap.
 const RAISED_SHARE: f64 = 0.5;
@@ -48,8 +50,8 @@ pub(super) fn forecast<'a>(
     let share = if raised.is_some() { RAISED_SHARE } else { 1.0 };
     let fill = |gauge: Gauge| {
         let headroom = headroom(&gauge);
-        let counts = |rise: &&MemoryRise| draws_on(rise, &gauge) && goes_on(rise, headroom, share);
-        let mut rises: Vec<_> = memory.rises.iter().filter(counts).collect();
+        let counts = |rise: &&MemoryRise| draws_on(rise, &gauge) && !is_slowing(rise, share);
+        let mut rises = unstopped(memory.rises.iter().filter(counts).collect(), headroom);
         rises.sort_by_key(|rise| std::cmp::Reverse(rise.per_hour));
         let sum = |of: fn(&MemoryRise) -> u64| rises.iter().map(|it| units::float(of(it))).sum();
         let (grown, per_hour): (f64, f64) = (sum(|it| it.grown), sum(|it| it.per_hour));
@@ -59,8 +61,8 @@ pub(super) fn forecast<'a>(
         let is_leak = per_hour > 0.0 && seconds * share <= notice;
         let left = is_leak.then(|| SignedDuration::from_secs_f64(seconds))?;
         // A forecast alone never pages. It does once memory is low as well.
-        let paged = raised.filter(|&raised| raised == Severity::Critical);
-        let is_low = gauge.shortage(settings.memory.margin, paged).is_some();
+        let critical = raised.filter(|&raised| raised == Severity::Critical);
+        let is_low = gauge.shortage(settings.memory.margin, critical).is_some();
         let pages = is_low && left <= PAGE_WITHIN && !gauge.assumed;
         let severity = if pages { Severity::Critical } else { Severity::Warning };
         Some(Filling { gauge, rises, left, severity })
@@ -83,14 +85,29 @@ fn draws_on(rise: &MemoryRise, gauge: &Gauge) -> bool {
     }
 }
 
-fn goes_on(rise: &MemoryRise, headroom: u64, share: f64) -> bool {
-    let turns_at =
-        rise.former_peak.saturating_add(units::whole(units::float(rise.grown) * PEAK_SPREAD));
-    let turns_first = rise.former_peak.saturating_sub(rise.held) < headroom && rise.held < turns_at;
-    let is_stopped_first = rise.room.is_some_and(|room| room < headroom);
-    let is_slowing =
-        units::float(rise.latest_per_hour) < units::float(rise.per_hour) * STEADY_PACE * share;
-    !(turns_first || is_stopped_first || is_slowing)
+fn is_slowing(rise: &MemoryRise, share: f64) -> bool {
+    units::float(rise.latest_per_hour) < units::float(rise.per_hour) * STEADY_PACE * share
+}
+
+/// Those that can take their share of `headroom`. Each that cannot leaves the others a larger one.
+fn unstopped(mut rises: Vec<&MemoryRise>, headroom: u64) -> Vec<&MemoryRise> {
+    loop {
+        let per_hour: f64 = rises.iter().map(|it| units::float(it.per_hour)).sum();
+        let share = |it: &MemoryRise| units::float(headroom) * units::float(it.per_hour) / per_hour;
+        let before = rises.len();
+        rises.retain(|rise| !stops_within(rise, share(rise)));
+        if rises.len() == before {
+            return rises;
+        }
+    }
+}
+
+/// Whether it meets its limit, or a peak that it has come down from, before it has taken `more`.
+fn stops_within(rise: &MemoryRise, more: f64) -> bool {
+    let [held, grown, peak] = [rise.held, rise.grown, rise.former_peak].map(units::float);
+    let to_peak = peak + grown * PEAK_SPREAD - held;
+    let turns_first = to_peak > 0.0 && grown + to_peak < (grown + more) * HIGHEST_PEAK;
+    turns_first || rise.room.is_some_and(|room| units::float(room) < more)
 }
 
 pub(super) fn finding(facts: &Facts<'_>, snapshot: &Snapshot, memory: &Memory) -> Option<Finding> {

@@ -37,22 +37,27 @@ pub(super) fn all(
         Gauge { scope: Some(scope), reserve: gauge.reserve.map(|_| 0), ..gauge }
     };
     let machine = gauge(MemoryScope::Machine, memory.bytes, thresholds);
-    let pods = if machine.threshold.is_some() {
-        // The kubelet applies its hard threshold to the pods as well, and not its soft one.
-        let pods = memory.pods.map(|supply| gauge(MemoryScope::Pods, supply, thresholds));
-        pods.map(|pods| Gauge { soft_line: None, ..pods })
-    } else {
-        memory.pods_reclaimable().map(|supply| gauge(MemoryScope::Pods, supply, None))
+    // Whoever set the kubelet's threshold has said how little is enough.
+    let by_reserve = |scope, supply| {
+        let gauge = gauge(scope, supply, None);
+        Gauge { line: gauge.line.min(machine.line), ..gauge }
     };
+    // The kubelet applies its hard threshold to the pods as well, and not its soft one.
+    let by_kubelet =
+        |supply| Gauge { soft_line: None, ..gauge(MemoryScope::Pods, supply, thresholds) };
+    let evicted = memory.pods.filter(|_| machine.threshold.is_some()).map(by_kubelet);
+    // Unless the kubelet is known to act first, the kernel kills a pod's process at the limit.
+    let killed =
+        memory.pods_reclaimable().filter(|_| machine.threshold.is_none() || machine.assumed);
+    let pods = evicted.into_iter().chain(killed.map(|it| by_reserve(MemoryScope::Pods, it)));
     let kernel = memory.kernel_available_bytes.map(|available| {
         let huge_pages = memory.held.map_or(0, |held| held.huge_pages);
         let capacity = memory.bytes.capacity.saturating_sub(huge_pages).max(available).max(1);
-        let kernel = gauge(MemoryScope::Kernel, Supply { capacity, available }, None);
-        // Whoever set the kubelet's threshold has said how little is enough.
-        Gauge { line: kernel.line.min(machine.line), ..kernel }
+        by_reserve(MemoryScope::Kernel, Supply { capacity, available })
     });
+    let pods: Vec<_> = pods.collect();
     match kernel {
-        Some(kernel) if !machine.evicts() => (kernel, pods.into_iter().collect()),
+        Some(kernel) if !machine.evicts() => (kernel, pods),
         _ => (machine, pods.into_iter().chain(kernel).collect()),
     }
 }

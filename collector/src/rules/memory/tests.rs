@@ -89,15 +89,22 @@ fn memory_that_the_kernel_holds_sends_nobody_to_the_pods() {
 }
 
 #[test]
-fn an_assumed_threshold_pages_only_when_the_kernel_is_short_too() {
-    let mut sim = with_pods_left(20);
-    sim.thresholds().assumed = true;
-    memory(&mut sim).rises = vec![rise(MemoryHolder::Pod("u-1".into()))];
-    sim.report(60);
-    assert_eq!(sim.finding().severity, Severity::Warning);
-    memory(&mut sim).kernel_available_bytes = Some(20 * MIB);
-    sim.report(20);
-    assert_eq!(sim.finding().severity, Severity::Critical);
+fn an_assumed_threshold_pages_only_when_little_can_be_reclaimed_either() {
+    let shortages: [fn(&mut Memory); 2] = [
+        |memory| memory.kernel_available_bytes = Some(20 * MIB),
+        |memory| memory.held.as_mut().unwrap().pods = 12 * GIB - 20 * MIB,
+    ];
+    for run_short in shortages {
+        let mut sim = with_pods_left(20);
+        sim.thresholds().assumed = true;
+        memory(&mut sim).held.as_mut().unwrap().pods = 8 * GIB;
+        memory(&mut sim).rises = vec![rise(MemoryHolder::Pod("u-1".into()))];
+        sim.report(60);
+        assert_eq!(sim.finding().severity, Severity::Warning);
+        run_short(memory(&mut sim));
+        sim.report(20);
+        assert_eq!(sim.finding().severity, Severity::Critical);
+    }
 }
 
 #[test]
@@ -119,7 +126,7 @@ fn a_rise_that_ends_first_or_is_not_the_pods_leaves_the_pods_limit_alone() {
     let pod = || rise(MemoryHolder::Pod("u-1".into()));
     for rise in [
         MemoryRise { room: Some(500 * MIB), ..pod() },
-        MemoryRise { former_peak: 4 * GIB + 500 * MIB, ..pod() },
+        MemoryRise { former_peak: 4 * GIB + 100 * MIB, ..pod() },
         MemoryRise { latest_per_hour: 4 * GIB, ..pod() },
         rise(MemoryHolder::Processes),
     ] {

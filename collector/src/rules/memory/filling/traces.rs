@@ -21,13 +21,15 @@ const TRACES: u64 = 100;
 struct Trace {
     gain: Box<dyn Fn(f64) -> f64>,
     lasts: f64,
-    /// The share at which its own limit stops it.
+    /// The share at which its own limit stops it, or those of all its replicas.
     limit: Option<f64>,
     replicas: u32,
+    /// The share that it held for a while, some time before.
+    former_peak: f64,
 }
 
 fn trace(lasts: f64, gain: impl Fn(f64) -> f64 + 'static) -> Trace {
-    Trace { gain: Box::new(gain), lasts, limit: None, replicas: 1 }
+    Trace { gain: Box::new(gain), lasts, limit: None, replicas: 1, former_peak: 0.0 }
 }
 
 fn between(rng: &mut Rng, low: f64, high: f64) -> f64 {
@@ -58,7 +60,9 @@ fn run(trace: &Trace, rng: &mut Rng) -> Outcome {
     for second in
         (0..).map(|step| f64::from(step) * STEP).take_while(|it| *it < LEAD_IN + trace.lasts)
     {
-        let gain = if second < LEAD_IN { 0.0 } else { (trace.gain)(second - LEAD_IN) * headroom };
+        let before = if second < LEAD_IN / 2.0 { trace.former_peak } else { 0.0 };
+        let gain =
+            headroom * if second < LEAD_IN { before } else { (trace.gain)(second - LEAD_IN) };
         let each = (neighbour + gain) / f64::from(trace.replicas);
         let mut pods: Vec<_> =
             (0..trace.replicas).map(|it| (it, each + rng.f64() * headroom / 500.0)).collect();
@@ -83,8 +87,10 @@ fn run(trace: &Trace, rng: &mut Rng) -> Outcome {
             let holding =
                 |&(uid, held): &(u32, f64)| (Holder::Pod(uid.to_string()), units::whole(held));
             rises = growth.record(now, level, pods.iter().map(holding));
-            for rise in rises.iter_mut().filter(|rise| rise.pod_uid == "0") {
-                rise.room_bytes = trace.limit.map(|share| units::whole(share * headroom - gain));
+            let room = |share| units::whole((share * headroom - gain) / f64::from(trace.replicas));
+            let is_replica = |uid: &str| uid.parse().is_ok_and(|it: u32| it < trace.replicas);
+            for rise in rises.iter_mut().filter(|rise| is_replica(&rise.pod_uid)) {
+                rise.room_bytes = trace.limit.map(room);
             }
         }
         let memory = reported(units::whole(limit), units::whole(held), &rises);
@@ -125,7 +131,7 @@ fn leak(takes: f64, shape: impl Fn(f64) -> f64 + 'static) -> Trace {
     trace(takes * 1.5, move |second| shape(second / takes))
 }
 
-const LEAKS: [Kind; 7] = [
+const LEAKS: [Kind; 9] = [
     ("steady, in 3 min", |_| leak(180.0, |time| time)),
     ("steady, in 5 min to 4 h", |rng| leak(seconds(rng, 300.0, 14_400.0), |time| time)),
     ("in 12 to 40 steps", |rng| {
@@ -147,6 +153,15 @@ const LEAKS: [Kind; 7] = [
         replicas: rng.u32(2..=5),
         ..leak(seconds(rng, 300.0, 3600.0), |time| time)
     }),
+    ("the same, with limits that add up to too much", |rng| Trace {
+        replicas: rng.u32(2..=5),
+        limit: Some(between(rng, 1.05, 2.0)),
+        ..leak(seconds(rng, 300.0, 3600.0), |time| time)
+    }),
+    ("past an earlier peak of 10-90%", |rng| Trace {
+        former_peak: between(rng, 0.1, 0.9),
+        ..leak(seconds(rng, 300.0, 3600.0), |time| time)
+    }),
 ];
 
 fn ramp(rng: &mut Rng, low: f64, high: f64) -> Trace {
@@ -155,7 +170,7 @@ fn ramp(rng: &mut Rng, low: f64, high: f64) -> Trace {
 }
 
 /// With the most warnings in 100 that each may give. Shares are of the node's headroom.
-const HARMLESS: [(Kind, usize); 8] = [
+const HARMLESS: [(Kind, usize); 9] = [
     (
         ("warm-up that eases off, to 10-85%", |rng| {
             let (takes, top) = (seconds(rng, 15.0, 900.0), between(rng, 0.1, 0.85));
@@ -182,6 +197,16 @@ const HARMLESS: [(Kind, usize); 8] = [
             trace(3600.0, move |second| (second / takes).fract() * top)
         }),
         0,
+    ),
+    (
+        ("such teeth of 50-80%, as high as an earlier one", |rng| {
+            let (takes, top) = (seconds(rng, 30.0, 900.0), between(rng, 0.5, 0.8));
+            Trace {
+                former_peak: top,
+                ..trace(3600.0, move |second| (second / takes).fract() * top)
+            }
+        }),
+        2,
     ),
     (
         ("one jump of 10-85%", |rng| {
@@ -221,7 +246,7 @@ fn a_leak_is_flagged_well_before_the_eviction() {
 }
 
 #[test]
-fn a_workload_that_levels_off_raises_nothing_and_never_pages() {
+fn a_harmless_workload_never_pages_and_warns_no_more_often_than_its_kind_may() {
     let mut failed = Vec::new();
     for (kind, most) in HARMLESS {
         let all = outcomes(kind);
