@@ -87,6 +87,9 @@ impl Confinement {
                 "one thread keeps CAP_DAC_READ_SEARCH, and Landlock holds it to /sys/fs"
             );
         }
+        tracing::info!(
+            "a second process keeps CAP_DAC_READ_SEARCH until the kubelet's files can be read without it"
+        );
         Survey {
             is_confined: true,
             fuse_reader: self.fuse_reader.into(),

@@ -32,10 +32,12 @@ impl ProcessId {
 
 /// The host's own process of the first of `names` that has one.
 pub fn find(host: &HostRoot, names: &[&'static str]) -> Option<(&'static str, ProcessId)> {
+    // Any user can give a process any name.
+    let is_daemon = |pid| !is_in_container(host, pid) && is_roots(host, pid);
     let ranked = |pid| {
         let name = host.read(format!("/proc/{pid}/comm")).ok()?;
         let rank = names.iter().position(|it| *it == name.trim())?;
-        Some((rank, identify(host, pid).filter(|_| !is_in_container(host, pid))?.0))
+        Some((rank, identify(host, pid).filter(|_| is_daemon(pid))?.0))
     };
     let pids =
         host.list("/proc").ok()?.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
@@ -56,9 +58,17 @@ fn identify(host: &HostRoot, pid: u32) -> Option<(ProcessId, State)> {
 
 /// Whether it has a pid in a second namespace. A pod may run a daemon of its own, as kind does.
 pub fn is_in_container(host: &HostRoot, pid: impl Display) -> bool {
+    status(host, pid, "NSpid:").len() > 1
+}
+
+fn is_roots(host: &HostRoot, pid: u32) -> bool {
+    status(host, pid, "Uid:").iter().all(|&uid| uid == 0)
+}
+
+fn status(host: &HostRoot, pid: impl Display, field: &str) -> Vec<u32> {
     let status = host.read(format!("/proc/{pid}/status")).unwrap_or_default();
-    let pids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
-    pids.is_some_and(|pids| pids.split_whitespace().count() > 1)
+    let numbers = status.lines().find_map(|line| line.strip_prefix(field)).unwrap_or_default();
+    numbers.split_whitespace().filter_map(|it| it.parse().ok()).collect()
 }
 
 /// The uptime at each restart, oldest first.

@@ -38,7 +38,11 @@ impl SettingsReader {
 
     /// Blocks for as long as the child does.
     pub fn read(&mut self) -> Result<Loaded, String> {
-        self.was_needed = true;
+        if !std::mem::replace(&mut self.was_needed, true) {
+            tracing::info!(
+                "the kubelet's files are closed to this user, so the second process stays"
+            );
+        }
         let mut line = String::new();
         let asked = self.socket.get_mut().write_all(b"\n");
         let answer = asked.and_then(|()| self.socket.read_line(&mut line)).ok();

@@ -31,6 +31,9 @@ pub struct Pod {
 impl Pod {
     pub fn on(layout: Layout) -> Self {
         let machine = Machine::new("node-1", Host::guarded(layout));
+        if layout == Layout::GkeCos {
+            machine.host.start_kubelet(1, &[&format!("--config={}", super::GKE_CONFIG)]);
+        }
         let volumes = TempDir::new().expect("a folder");
         let pod = Self { machine, recorder: Recorder::default(), volumes };
         for (folder, mode) in [("", 0o755), ("state", 0o777), ("identity", 0o755)] {

@@ -44,3 +44,14 @@ fn on_tkgi_thresholds_follow_a_deploy_and_no_file_is_quoted() {
     let command_line = || fs::read(reader.join("cmdline")).unwrap_or_default();
     wait::until("the reader to end with the agent", command_line, Vec::is_empty);
 }
+
+#[test]
+#[ignore = "needs root, for mounts and owners"]
+fn a_leftover_file_does_not_end_the_reader_before_the_kubelet_has_started() {
+    let pod = Pod::on(Layout::BoshWorker);
+    pod.machine.host.write("/var/vcap/data/kubelet/config.yaml", "imageGCHighThresholdPercent: 70");
+    let (_agent, _) = pod.start();
+    pod.recorder.await_snapshot("the leftover", |it| image_gc(it) == Some(70));
+    deploy(&pod, 20, "imageGCHighThresholdPercent: 72");
+    pod.recorder.await_snapshot("the kubelet's own file", |it| image_gc(it) == Some(72));
+}

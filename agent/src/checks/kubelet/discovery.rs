@@ -110,8 +110,8 @@ fn load(
     if let (Err(LoadError::Closed(_)), Some(reader)) = (&own, reader.as_mut()) {
         return reader.read();
     }
-    // BOSH's files are absent for a moment while it installs a job.
-    if own.is_ok() || matches!(own, Err(LoadError::NoFile)) {
+    // Until a kubelet has named its files, nothing is known of who may read them.
+    if own.is_ok() && kubelet.is_some() {
         reader.take_if(|reader| !reader.was_needed());
     }
     own.map_err(|error| error.to_string())

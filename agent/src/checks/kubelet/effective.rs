@@ -27,7 +27,7 @@ impl Sources<'_> {
 
     fn by_files_and_flags(&self) -> (Config, KubeletThresholds) {
         let loaded = self.last_good.filter(|loaded| self.is_named(loaded));
-        let (assumed, mut source) = match (loaded, self.problem) {
+        let (mut assumed, mut source) = match (loaded, self.problem) {
             // A kubelet reads its files once, so they cannot have changed for the same process.
             (Some(loaded), Some(problem)) if loaded.kubelet != self.kubelet.map(|it| it.id) => {
                 (true, format!("{}, as read before the kubelet started ({problem})", loaded.source))
@@ -37,7 +37,10 @@ impl Sources<'_> {
             (None, None) => (true, "the platform's defaults".into()),
         };
         let overrides = self.kubelet.map(|it| it.flags.overrides.clone()).unwrap_or_default();
-        if overrides != Config::default() {
+        if assumed && overrides.eviction_hard.is_some() {
+            // The flag replaces the whole list, whatever the files say.
+            (assumed, source) = (false, "the kubelet's flags".into());
+        } else if overrides != Config::default() {
             source = format!("the kubelet's flags, over {source}");
         }
         let config = loaded
@@ -95,7 +98,8 @@ mod tests {
             (1, "--config=/k", (false, 91)),
             (2, "--config=/k", (true, 91)),
             (2, "--config=/other", (true, 85)),
-            (2, "--config=/k --config-dir=/d --eviction-hard=memory.available<1Gi", (true, 85)),
+            (2, "--config=/k --config-dir=/d --eviction-soft=memory.available<1Gi", (true, 85)),
+            (2, "--config=/other --eviction-hard=memory.available<1Gi", (false, 85)),
         ] {
             let kubelet = Process::with(start, flags);
             let sources = Sources { kubelet: Some(&kubelet), last_good: Some(&loaded), ..DENIED };

@@ -98,7 +98,10 @@ mod tests {
         let tree =
             Tree::with(&[("/proc/7/status", "NSpid:\t7\t1\n"), ("/proc/1/comm", "systemd\n")]);
         tree.kubelet(7, 10, "--root-dir=/nested");
+        tree.kubelet(8, 11, "--root-dir=/home/dev");
+        tree.write("/proc/8/status", "Uid:\t1000\t0\t0\t0\n");
         tree.kubelet(900, 20, "--root-dir=/data");
+        tree.write("/proc/900/status", "Uid:\t0\t0\t0\t0\nNSpid:\t900\n");
         tree.kubelet(80, 30, "--version");
         assert_eq!(find_new(&tree.host(), None).unwrap().flags.root_dir, Some("/data".into()));
     }
