@@ -27,6 +27,10 @@ const RAISED_TRUST: f64 = 2.5;
 /// The same for one that is already critical.
 const PAGED_TRUST: f64 = 1.5;
 
+/// A forecast from a shorter window grows graver only while the last few seconds agree with it.
+const LONG_WINDOW: SignedDuration = SignedDuration::from_hours(1);
+const LATELY_SECONDS: u32 = 15;
+
 /// A window, and how near the end must be for it to warn or to page. All in seconds.
 struct Horizon {
     window: i64,
@@ -95,11 +99,24 @@ pub(super) fn forecasts<S: Sample>(
         } else {
             return None;
         };
+        // A window that has just filled up with a fall that is over says nothing new.
+        let is_news = window >= LONG_WINDOW || is_falling(trend, value, per_second);
+        let severity = if is_news { severity } else { severity.min(raised?) };
         Some(Forecast { severity, left: SignedDuration::from_secs_f64(left), per_second, window })
     };
     let usable =
         HORIZONS.iter().filter(|it| windows.contains(&SignedDuration::from_secs(it.window)));
     usable.filter_map(over)
+}
+
+fn is_falling<S: Sample>(trend: &Trend<S>, value: fn(S) -> u64, per_second: f64) -> bool {
+    let mut earlier = trend.finest(LONG_WINDOW).into_iter().rev();
+    let Some(latest) = earlier.next() else { return false };
+    let age = |point: &S| latest.second() - point.second();
+    earlier.find(|point| age(point) >= LATELY_SECONDS).is_some_and(|then| {
+        let fallen = units::float(value(then).saturating_sub(value(latest)));
+        fallen >= per_second * STEADY_SHARE * f64::from(age(&then))
+    })
 }
 
 /// The fall per second, if it has been steady throughout the last `window` and has not ended.

@@ -31,11 +31,12 @@ fn pod(name: &str, used: DiskAmount) -> DiskPod {
 }
 
 /// The disk has grown by 12 GiB in 4 minutes, which is 256 MiB a step.
-fn shares(top: Vec<DiskPod>, pods: DiskAmount, images: DiskAmount) -> Option<DiskShares> {
-    Some(DiskShares { used: grown(80, 12), pods, images: Some(images), top })
+fn shares(top: Vec<DiskPod>, pods: DiskAmount, images: DiskAmount) -> DiskShares {
+    DiskShares { used: grown(80, 12), pods, images: Some(images), top }
 }
 
-fn tell(sim: &mut Simulation, bytes: Option<DiskShares>) {
+fn tell(sim: &mut Simulation, bytes: DiskShares) {
+    let bytes = Some(bytes);
     sim.filesystem().used_by = Some(Box::new(Sight::Measured(DiskUsers { bytes, inodes: None })));
 }
 
@@ -159,4 +160,19 @@ fn a_burst_is_not_added_to_one_that_ended_before_it() {
         sim.report(900);
     }
     sim.assert_quiet();
+}
+
+#[test]
+fn a_fill_that_has_stopped_grows_no_graver() {
+    for seconds in (60..=200).step_by(10) {
+        let mut sim = Simulation::new();
+        sim.report(300);
+        write(&mut sim, 900, seconds);
+        sim.report(15);
+        let at_the_stop = severity(&sim);
+        for _ in 0..40 {
+            sim.report(STEP);
+            assert!(severity(&sim) <= at_the_stop, "after {seconds} s of writes");
+        }
+    }
 }

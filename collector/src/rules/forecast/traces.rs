@@ -200,15 +200,19 @@ fn score_table_of_fills() {
 #[ignore = "prints a table in docs/findings.md; takes hours unless built with --release"]
 fn score_table_of_harmless_traces() {
     println!("| Harmless trace | Warned | Paged | Warned without statistics | Paged |");
+    let mut missed = Vec::new();
     for kind in KINDS.iter().filter(|kind| kind.harmless_for.is_some()) {
         let [with, without] = [Told::Statistics, Told::Inodes].map(|told| {
             let outcomes = scored(kind, told);
             let warned = outcomes.iter().filter(|outcome| outcome.warned.is_some()).count();
             let paged = outcomes.iter().filter(|outcome| outcome.paged.is_some()).count();
+            let is_scored = told == Told::Statistics && !kind.may_alarm;
+            missed.extend((is_scored && (warned > 10 || paged > 0)).then_some(kind.name));
             format!("{warned} | {paged}")
         });
         println!("| {} | {with} | {without} |", kind.name);
     }
+    assert_eq!(missed, [""; 0], "the target is at most 10 warnings in 100, and no page");
 }
 
 #[test]

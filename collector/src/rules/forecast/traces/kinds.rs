@@ -26,22 +26,28 @@ pub(super) struct Kind {
     pub(super) name: &'static str,
     /// How long a harmless trace lasts. A real fill runs until it crosses the line.
     pub(super) harmless_for: Option<f64>,
+    /// It is harmless, but beyond what the rules claim to tell from a fill.
+    pub(super) may_alarm: bool,
     pub(super) new_node: bool,
     pub(super) writer: Writer,
     pub(super) make: fn(&mut Rng) -> Usage,
 }
 
 const fn fill(name: &'static str, make: fn(&mut Rng) -> Usage) -> Kind {
-    Kind { name, harmless_for: None, new_node: false, writer: Writer::Pod, make }
+    Kind { name, harmless_for: None, may_alarm: false, new_node: false, writer: Writer::Pod, make }
 }
 
 const fn harmless(name: &'static str, seconds: f64, make: fn(&mut Rng) -> Usage) -> Kind {
-    Kind { name, harmless_for: Some(seconds), new_node: false, writer: Writer::Pod, make }
+    Kind { harmless_for: Some(seconds), ..fill(name, make) }
 }
 
 impl Kind {
     const fn by(self, writer: Writer) -> Self {
         Self { writer, ..self }
+    }
+
+    const fn may_alarm(self) -> Self {
+        Self { may_alarm: true, ..self }
     }
 }
 
@@ -75,11 +81,12 @@ pub(super) const KINDS: [Kind; 20] = [
         scratch(rng, 5.0)
     })
     .by(Writer::Job),
-    harmless("A long-lived pod does the same", 6.0 * HOUR, |rng| scratch(rng, 5.0)),
+    harmless("A long-lived pod does the same", 6.0 * HOUR, |rng| scratch(rng, 5.0)).may_alarm(),
     harmless("A job writes 10 to 20 GiB and deletes it, 6 hours", 6.0 * HOUR, |rng| {
         scratch(rng, 10.0)
     })
-    .by(Writer::Job),
+    .by(Writer::Job)
+    .may_alarm(),
     fill("Fill in 20 minutes, by a job", |rng| steady_fill(rng, 20.0 * MINUTE, 1.0))
         .by(Writer::Job),
     fill("Fill in 20 minutes, from 60 to 75 GiB", |rng| {
