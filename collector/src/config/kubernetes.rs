@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use anyhow::ensure;
 use serde::Deserialize;
 
-use self::condition::ConditionRule;
 pub use self::condition::Weight;
-use super::{Name, Period};
+use self::condition::{ConditionRule, ConditionType};
+use super::Period;
 use crate::{finding::Severity, kubernetes::ConditionStatus};
 
 /// The conditions of node-problem-detector, and GKE's additions, for which `True` is a fault.
@@ -49,7 +49,7 @@ pub struct KubernetesRules {
     pub failing_for: Period,
     /// Conditions to count besides the known ones, or in another way.
     #[serde(deserialize_with = "super::yaml::or_default")]
-    pub conditions: BTreeMap<Name, ConditionRule>,
+    pub conditions: BTreeMap<ConditionType, ConditionRule>,
 }
 
 impl Default for KubernetesRules {
@@ -79,7 +79,7 @@ impl KubernetesRules {
     /// What the user has said of a condition.
     pub fn rule_for(&self, condition: &str) -> Option<&ConditionRule> {
         let mut rules = self.conditions.iter();
-        rules.find(|(name, _)| name.eq_ignore_ascii_case(condition)).map(|(_, rule)| rule)
+        rules.find(|(name, _)| name.is(condition)).map(|(_, rule)| rule)
     }
 
     pub(super) fn validate(&self) -> anyhow::Result<()> {

@@ -22,9 +22,8 @@ pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judg
         if let Some(finding) = gpu::from_condition(facts, listed, condition) {
             judgement.raise(finding);
         }
-        let is_true = condition.status == ConditionStatus::True;
-        let pressure = is_true.then(|| pressure::finding(facts, condition)).flatten();
-        if let Some(finding) = pressure.or_else(|| other(facts, listed, condition)) {
+        let finding = kubelets(facts, condition).or_else(|| other(facts, listed, condition));
+        if let Some(finding) = finding {
             judgement.raise(Finding {
                 subject: Some(condition.kind.clone()),
                 evidence: [vec![condition.describe()], finding.evidence.clone()].concat(),
@@ -39,12 +38,31 @@ pub(super) fn judge(facts: &Facts<'_>, listed: &Listed<'_>, judgement: &mut Judg
     }
 }
 
+/// A pressure condition is never graver than the config says, if it names it.
+fn kubelets(facts: &Facts<'_>, condition: &Condition) -> Option<Finding> {
+    let is_true = condition.status == ConditionStatus::True;
+    let finding = is_true.then(|| pressure::finding(facts, condition))??;
+    let rule = facts.settings.kubernetes.rule_for(&condition.kind);
+    let Some(rule) = rule.filter(|rule| rule.status == condition.status) else {
+        return Some(finding);
+    };
+    Some(Finding { severity: finding.severity.min(rule.weight.severity()?), ..finding })
+}
+
 fn other(facts: &Facts<'_>, listed: &Listed<'_>, condition: &Condition) -> Option<Finding> {
     let severity = facts.settings.kubernetes.severity_of(&condition.kind, condition.status)?;
-    let is_starting = facts.now.duration_since(listed.object.created) < STARTING;
     let is_true = condition.status == ConditionStatus::True;
+    let is_new = facts.now.duration_since(listed.object.created) < STARTING;
+    let is_raised = facts.case.raised(Code::NodeCondition, Some(&condition.kind)).is_some();
+    let is_starting = is_new || !is_true && !is_raised && is_just_back(facts, listed);
     let status = if is_true { "" } else { "=False" };
     let summary = format!("The node has the condition {}{status}", condition.kind);
     (is_true && severity == Severity::Critical || !is_starting)
         .then(|| facts.finding(Code::NodeCondition, severity, summary))
+}
+
+/// Without an agent, a change of readiness is the only sign of a boot.
+fn is_just_back(facts: &Facts<'_>, listed: &Listed<'_>) -> bool {
+    let ready_for = || facts.now.duration_since(listed.object.ready.since);
+    facts.current_snapshot().map_or_else(ready_for, |snapshot| snapshot.uptime) < STARTING
 }

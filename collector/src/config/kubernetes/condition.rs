@@ -9,6 +9,16 @@ use serde::{
 
 use crate::{finding::Severity, kubernetes::ConditionStatus};
 
+/// Such as `KernelDeadlock` or `example.com/GpuHealthy`. Kubernetes lets a Node's have any form.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct ConditionType(String);
+
+impl ConditionType {
+    pub(super) fn is(&self, condition: &str) -> bool {
+        self.0.trim().eq_ignore_ascii_case(condition)
+    }
+}
+
 /// Which status of a condition is bad, and how bad.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ConditionRule {
@@ -31,7 +41,8 @@ pub enum Weight {
 }
 
 impl Weight {
-    pub(super) fn severity(self) -> Option<Severity> {
+    /// `None` for one that is ignored.
+    pub fn severity(self) -> Option<Severity> {
         match self {
             Self::Ignore => None,
             Self::Info => Some(Severity::Info),

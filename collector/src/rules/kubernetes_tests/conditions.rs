@@ -68,3 +68,38 @@ fn a_false_condition_counts_if_named_and_not_while_the_node_starts() {
     scene.run(120);
     assert_eq!(scene.sim.node().findings, []);
 }
+
+#[test]
+fn a_false_condition_with_a_prefix_waits_after_a_reboot_too() {
+    for has_agent in [true, false] {
+        let mut scene = Scene::new();
+        let config = "rules: {kubernetes: {conditions: {example.com/Up: {status: False}}}}";
+        scene.sim.fleet.set_settings(Config::parse(config).unwrap().rules);
+        (scene.agent_reports, scene.sim.snapshot.uptime) = (has_agent, secs(0));
+        scene.run(30);
+        scene.set_ready(ConditionStatus::True);
+        let (kind, status) = ("example.com/Up".into(), ConditionStatus::False);
+        scene.change(|node| {
+            node.false_conditions.push(Condition { kind, status, ..node.ready.clone() })
+        });
+        let is_raised = |scene: &Scene| {
+            scene.sim.node().findings.iter().any(|it| it.summary.ends_with("example.com/Up=False"))
+        };
+        scene.run(260);
+        assert!(!is_raised(&scene), "{has_agent}");
+        scene.run(50);
+        assert!(is_raised(&scene), "{has_agent}");
+    }
+}
+
+#[test]
+fn the_config_can_lower_a_pressure_condition() {
+    for (weight, expected) in [("ignore", None), ("warning", Some(Severity::Warning))] {
+        let mut scene = Scene::new();
+        let config = format!("rules: {{kubernetes: {{conditions: {{MemoryPressure: {weight}}}}}}}");
+        scene.sim.fleet.set_settings(Config::parse(&config).unwrap().rules);
+        scene.set_condition("MemoryPressure");
+        scene.run(10);
+        assert_eq!(scene.sim.node().findings.first().map(|it| it.severity), expected);
+    }
+}
