@@ -126,7 +126,7 @@ pub fn judge_node(facts: &Facts<'_>) -> Judgement {
     match &facts.listing {
         Listing::Listed(listed) => judge_listed(facts, listed, &mut judgement),
         Listing::Stale(_) => {
-            judgement.blindness.extend([Blindness::Cluster, gpu::condition_unseen()])
+            judgement.blindness.extend([Blindness::Cluster, gpu::condition_unseen()]);
         }
         Listing::Unwatched | Listing::Unlisted | Listing::Deleted => {}
     }

@@ -25,23 +25,20 @@ pub fn endpoint(options: &UplinkOptions) -> Result<Endpoint, String> {
     if !options.uses_tls() {
         return Ok(endpoint);
     }
-    let mut tls = match &options.collector_ca {
-        Some(path) => {
-            let bundle = Certificate::from_pem(read_certificates("--collector-ca", path)?);
-            ClientTlsConfig::new().ca_certificate(bundle)
-        }
-        None => {
-            let tls = ClientTlsConfig::new().with_native_roots();
-            // Alone, these can fail only for want of roots.
-            endpoint.clone().tls_config(tls.clone()).map_err(|error| {
+    let mut tls = if let Some(path) = &options.collector_ca {
+        let bundle = Certificate::from_pem(read_certificates("--collector-ca", path)?);
+        ClientTlsConfig::new().ca_certificate(bundle)
+    } else {
+        let tls = ClientTlsConfig::new().with_native_roots();
+        // Alone, these can fail only for want of roots.
+        endpoint.clone().tls_config(tls.clone()).map_err(|error| {
                 format!(
                     "cannot check the collector's certificate ({}): give --collector-ca, or \
                      install the package ca-certificates, or set SSL_CERT_FILE to a PEM file of roots",
                     http::root_cause(&error)
                 )
             })?;
-            tls
-        }
+        tls
     };
     if let (Some(certificate), Some(key)) = (&options.client_cert, &options.client_key) {
         let certificate = read_certificates("--client-cert", certificate)?;

@@ -34,7 +34,7 @@ pub(super) async fn run(Options { serving, mut node }: Options) -> Result<Verdic
     let stop_server = CancellationToken::new();
     let agent = async {
         let _then = stop_server.clone().drop_guard();
-        forenode_agent::run(node, url, stop_agent.clone()).await
+        Box::pin(forenode_agent::run(node, url, stop_agent.clone())).await
     };
     let collector = async {
         let _then = stop_agent.clone().drop_guard();

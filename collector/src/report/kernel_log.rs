@@ -27,6 +27,9 @@ pub struct KernelFault {
     pub last: Uptime,
     /// Oldest first.
     pub bursts: Vec<Burst>,
+    /// The kernel says this only once, and nothing has shown since that it is over.
+    #[serde(default)]
+    pub stands: bool,
 }
 
 /// What happened within one minute. A single pause or reset, however many lines it causes, is one.

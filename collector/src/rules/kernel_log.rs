@@ -1,4 +1,4 @@
-//! Faults in the kernel's log. No line says that one has ended, so a finding lasts for a window.
+//! Faults in the kernel's log. For most, no line says that they have ended, so they last for a window.
 //!
 //! One burst of lines may be a paused VM or a reset that worked. A fault pages only once it has
 //! come back in several separate minutes, unless the kernel has given up a disk or a GPU.
@@ -28,8 +28,7 @@ struct Recent<'a> {
 impl<'a> Recent<'a> {
     fn of(fault: &'a KernelFault, snapshot: &Snapshot, window: SignedDuration) -> Option<Self> {
         let ago = |uptime| (snapshot.uptime - uptime).max(SignedDuration::ZERO);
-        // Only a reboot brings that GPU back.
-        let window = if fault.kind == Kind::GpuLost { snapshot.uptime + BURST } else { window };
+        let window = if fault.stands { snapshot.uptime + BURST } else { window };
         let bursts = fault.bursts.iter().filter(|burst| ago(burst.start) < window + BURST);
         let first_ago = bursts.clone().map(|burst| ago(burst.start)).max()?;
         let (minutes, last_ago) = (bursts.clone().count(), ago(fault.last));
@@ -105,6 +104,8 @@ fn severity(facts: &Facts<'_>, recent: &Recent<'_>) -> Option<Severity> {
     let is_persistent = recent.minutes >= rules.persistent_minutes.into();
     let escalating = |once, persistent| if is_persistent { persistent } else { once };
     match recent.fault.kind {
+        // Older drivers do not say that a GPU has been reset.
+        Kind::GpuFailed if recent.last_ago >= *rules.window => Some(Severity::Warning),
         Kind::DiskLost | Kind::GpuFailed | Kind::GpuLost => Some(Severity::Critical),
         Kind::ConntrackFull if network::host_has_conntrack_room(facts) => Some(Severity::Warning),
         Kind::NetworkDeviceLeaked if !network::is_still_waiting(recent) => Some(Severity::Warning),

@@ -49,7 +49,7 @@ impl Peaks {
         self.0.retain(|peak| now - peak.since < MEMORY);
         match self.0.back_mut().filter(|peak| now - peak.since < PERIOD) {
             Some(peak) => {
-                (peak.bytes, peak.inodes) = (peak.bytes.max(bytes), peak.inodes.max(inodes))
+                (peak.bytes, peak.inodes) = (peak.bytes.max(bytes), peak.inodes.max(inodes));
             }
             None => self.0.push_back(Peak { since: now, bytes, inodes }),
         }

@@ -1,4 +1,4 @@
-//! The faults of the last hour, bounded in number and in size.
+//! The faults of the last hour and those that still stand, bounded in number and in size.
 
 use std::cmp::Reverse;
 
@@ -50,18 +50,34 @@ impl Ledger {
         let found = self.0.iter().position(|it| it.kind() == kind && it.subject == subject);
         let index = found.unwrap_or_else(|| {
             if self.0.len() == MOST_FAULTS {
-                self.0.sort_by_key(|it| Reverse((lasts_until_reboot(it), it.last_uptime_ms)));
+                self.0.sort_by_key(|it| {
+                    Reverse((it.kind() == Kind::GpuLost, it.stands, it.last_uptime_ms))
+                });
                 self.0.pop();
             }
-            let subject = subject.to_owned();
-            self.0.push(KernelFault { kind: kind.into(), subject, ..KernelFault::default() });
+            // The driver says only once that a GPU has failed.
+            let (subject, stands) =
+                (subject.to_owned(), matches!(kind, Kind::GpuFailed | Kind::GpuLost));
+            self.0.push(KernelFault {
+                kind: kind.into(),
+                subject,
+                stands,
+                ..KernelFault::default()
+            });
             self.0.len() - 1
         });
         &mut self.0[index]
     }
 
+    /// Says of each fault of this kind, by its subject, whether it still stands.
+    pub fn mark(&mut self, kind: Kind, stands: impl Fn(&str) -> bool) {
+        for fault in self.0.iter_mut().filter(|fault| fault.kind() == kind) {
+            fault.stands = stands(&fault.subject);
+        }
+    }
+
     pub fn expire(&mut self, now_ms: u64) {
-        for fault in self.0.iter_mut().filter(|fault| !lasts_until_reboot(fault)) {
+        for fault in self.0.iter_mut().filter(|fault| !fault.stands) {
             fault.bursts.retain(|burst| is_kept(burst, now_ms));
         }
         self.0.retain(|fault| !fault.bursts.is_empty());
@@ -74,11 +90,6 @@ impl Ledger {
     pub fn faults(&self) -> &[KernelFault] {
         &self.0
     }
-}
-
-/// The driver says only once that a GPU is gone.
-fn lasts_until_reboot(fault: &KernelFault) -> bool {
-    fault.kind() == Kind::GpuLost
 }
 
 fn is_kept(burst: &Burst, now_ms: u64) -> bool {

@@ -95,10 +95,11 @@ impl Reader {
         if let Some(line) = self.hung.still_stuck(&self.host, now_ms) {
             self.ledger.record(Kind::TaskStillHung, "", now_ms, 1, line);
         }
-        self.ledger.expire(now_ms);
         for name in self.servers.mounted(&self.host) {
             self.ledger.forget(Kind::ServerSilent, &wire::text(name));
         }
+        self.ledger.mark(Kind::ServerSilent, |name| self.servers.is_awaited(&self.host, name));
+        self.ledger.expire(now_ms);
         self.servers.expire(now_ms);
         let sight = self.sight(outcome, now_ms);
         KernelLogCheck { sight: Some(sight), faults: self.ledger.faults().to_vec() }
@@ -224,6 +225,7 @@ impl Reader {
             }
             Meaning::SmbServer(name) => self.note_server(name, Answer::GivenUp, text, at_ms),
             Meaning::Gpu(kind, address) => self.ledger.record(kind, address, at_ms, 1, text),
+            Meaning::GpuRecovered(address) => self.ledger.forget(Kind::GpuFailed, address),
             Meaning::Device(..) => {}
         }
         None

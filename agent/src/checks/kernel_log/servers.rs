@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use super::wordings::Answer;
 use crate::{checks::mounts, host::HostRoot};
 
+/// Each line ends in the name of a server that is mounted, even out of sight, or is being mounted.
+const IN_USE: &str = "/proc/1/net/nfsfs/servers";
 const MOST_SERVERS: usize = 64;
 pub const LONGEST_NAME_BYTES: usize = 255;
 /// No line follows when a soft mount's server is back. By default its calls take 3 min to fail.
@@ -47,6 +49,15 @@ impl Servers {
             silence.is_mounted = Some(mounted.contains(name));
         }
         self.0.iter().filter(|(_, it)| it.is_mounted == Some(true)).map(|(name, _)| name.as_str())
+    }
+
+    /// Whether a call to it may still be waiting. No line follows one that is killed, but the kernel
+    /// then forgets a server that nothing else uses. It can block.
+    pub fn is_awaited(&self, host: &HostRoot, name: &str) -> bool {
+        let lists_it =
+            |all: String| all.lines().any(|it| it.split_whitespace().last() == Some(name));
+        self.0.get(name).is_some_and(|silence| silence.until_ms.is_none())
+            && host.read(IN_USE).ok().is_none_or(lists_it)
     }
 
     /// Each name, and the uptime at which it went silent.

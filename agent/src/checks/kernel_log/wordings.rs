@@ -32,6 +32,8 @@ pub enum Meaning<'a> {
     Device(Kind, &'a str),
     /// A fault of the GPU at this PCI address.
     Gpu(Kind, &'a str),
+    /// That GPU needs nothing more.
+    GpuRecovered(&'a str),
     /// Why the oops that follows happened.
     OopsCause,
     /// The cgroup whose limit causes the next kill.

@@ -85,21 +85,26 @@ pub(super) fn evidence(facts: &Facts<'_>, recent: &Recent<'_>) -> Vec<String> {
     evidence.extend(fault.line.iter().map(|line| format!("The log says: {line}")));
     let note = match fault.kind {
         Kind::UnexplainedOom => "That count includes containers killed at their own limits.",
-        Kind::SoftLockup | Kind::HardLockup | Kind::RcuStall if recent.minutes == 1 => {
-            "A pause or live migration of the VM can cause this once."
-        }
-        Kind::Oops => "Until a reboot, locks may stay held and hung tasks are not reported.",
-        Kind::NetworkDeviceFailed | Kind::NetworkDeviceStalled | Kind::DiskTimeout
+        Kind::SoftLockup
+        | Kind::HardLockup
+        | Kind::RcuStall
+        | Kind::NetworkDeviceFailed
+        | Kind::NetworkDeviceStalled
+        | Kind::DiskTimeout
             if recent.minutes == 1 =>
         {
             "A pause or live migration of the VM can cause this once."
         }
+        Kind::Oops => "Until a reboot, locks may stay held and hung tasks are not reported.",
         Kind::NetworkDeviceLeaked if network::is_still_waiting(recent) => {
             "While the kernel waits, no pod's network is cleaned up, and new pods may hang."
         }
         Kind::NetworkDeviceLeaked => "A short wait when a pod ends is harmless.",
         Kind::ConntrackFull if network::host_has_conntrack_room(facts) => {
             "The host's table has room now, so it was a burst or a pod's own table."
+        }
+        Kind::GpuFailed if recent.last_ago >= *facts.settings.kernel_log.window => {
+            "Nothing says that it has been reset since. Older drivers do not, so this may stay until a reboot."
         }
         Kind::ServerSilent => "A process that waits on it may not end, which would hang a drain.",
         _ => "",

@@ -259,10 +259,36 @@ fn a_lost_gpu_outlasts_the_hour_and_any_number_of_other_faults() {
     let mut bench = Bench::started();
     bench.log(4, "NVRM: Xid (PCI:0000:00:04): 79, GPU has fallen off the bus.");
     for number in 0..200 {
-        bench.log(4, &format!("NVRM: Xid (PCI:0000:01:{number}): 48, DBE"));
+        bench.log(4, &format!("NVRM: Xid (PCI:0000:01:{number}): 63, row remapped"));
         bench.log(5, &format!("nfs: server filer-{number} not responding, timed out"));
     }
     assert_eq!(bench.faults().iter().filter(|it| it.starts_with("ServerSilent")).count(), 8);
     bench.now_ms += DAY_MS;
     assert_eq!(bench.faults(), ["GpuLost0000:00:04 1"]);
+}
+
+#[test]
+fn a_failed_gpu_stands_until_its_driver_says_that_it_has_recovered() {
+    let mut bench = Bench::started();
+    bench.log(4, "NVRM: Xid (PCI:0000:00:04): 119, Timeout waiting for RPC from GSP!");
+    bench.round();
+    bench.now_ms += DAY_MS;
+    assert!(bench.round().faults[0].stands);
+    let action = "GPU recovery action changed from 0x1 (GPU Reset Required) to 0x0 (None)";
+    bench.log(4, &format!("NVRM: Xid (PCI:0000:00:04): 154, {action}"));
+    assert_eq!(bench.round().faults, []);
+}
+
+#[test]
+fn a_server_with_no_mount_in_sight_is_silent_for_as_long_as_the_kernel_uses_it() {
+    let mut bench = Bench::started();
+    let heading = "NV SERVER   PORT USE HOSTNAME\n";
+    let listing = format!("{heading}v4 0a000002  801   1 10.0.0.2\n");
+    bench.tree.write("/proc/1/net/nfsfs/servers", &listing);
+    bench.log(5, "nfs: server 10.0.0.2 not responding, still trying");
+    bench.round();
+    bench.now_ms += DAY_MS;
+    assert!(bench.round().faults[0].stands);
+    bench.tree.write("/proc/1/net/nfsfs/servers", heading);
+    assert_eq!(bench.round().faults, []);
 }

@@ -25,9 +25,9 @@ pub fn meaning<'a>(line: &Line<'a>) -> Option<Meaning<'a>> {
     if line.level > WARNING {
         return None;
     }
-    let other = |(template, kind): (&str, Kind)| Some((kind, capture(template, line.text)?));
-    let (kind, gpu) = xid(line.text).or_else(|| WITHOUT_XID.into_iter().find_map(other))?;
-    Some(Meaning::Gpu(kind, address(gpu)?))
+    let other =
+        |(template, kind)| Some(Meaning::Gpu(kind, address(capture(template, line.text)?)?));
+    xid(line.text).or_else(|| WITHOUT_XID.into_iter().find_map(other))
 }
 
 /// A GPU that is gone when the driver starts is named on one line, and called gone two lines later.
@@ -40,7 +40,7 @@ pub fn gone_at_start<'a>(named: &Line<'a>, line: &Line<'_>) -> Option<Meaning<'a
 }
 
 /// `NVRM: Xid (PCI:0000:00:04): 79, pid=1, name=python, GPU has fallen off the bus.`
-fn xid(text: &str) -> Option<(Kind, &str)> {
+fn xid(text: &str) -> Option<Meaning<'_>> {
     let (gpu, rest) = text.strip_prefix("NVRM: Xid (")?.split_once("): ")?;
     let (number, message) = rest.split_once(',')?;
     let kind = match number.parse().ok()? {
@@ -49,7 +49,7 @@ fn xid(text: &str) -> Option<(Kind, &str)> {
         xid if NEEDS_A_LOOK.contains(&xid) => Kind::GpuDegraded,
         xid if NVLINK.contains(&xid) && message.contains(" Fatal XC") => Kind::GpuFailed,
         RECOVERY_ACTION => match message.rsplit_once('(')?.1.trim_end().trim_end_matches(')') {
-            "None" => return None,
+            "None" => return address(gpu).map(Meaning::GpuRecovered),
             "Node Reboot Required" => Kind::GpuLost,
             "GPU Reset Required" => Kind::GpuFailed,
             // Such as `Drain and Reset`, under which its work goes on.
@@ -57,7 +57,7 @@ fn xid(text: &str) -> Option<(Kind, &str)> {
         },
         _ => return None,
     };
-    Some((kind, gpu))
+    Some(Meaning::Gpu(kind, address(gpu)?))
 }
 
 /// `0000:00:04`, without the function or the MIG instance that some lines add.
