@@ -134,12 +134,6 @@ impl Board {
         self.readings.borrow().thresholds.clone()
     }
 
-    /// Whether the kubelet's check has been found to apply.
-    pub fn has_kubelet(&self, now: Instant) -> bool {
-        let kubelet = &self.readings.borrow().kubelet;
-        kubelet.0.is_some() && wire::state(kubelet.read(now).sight.as_ref()) != State::NotApplicable
-    }
-
     pub fn post_instance(&self, instance: Option<v1::CloudInstance>) {
         self.readings.send_modify(|readings| {
             readings.instance = instance;

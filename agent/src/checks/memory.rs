@@ -24,7 +24,6 @@ use crate::{
 
 /// The search for `kubepods` lists many folders, so a find stands for so many slow periods.
 const PERIODS_BETWEEN_SEARCHES: u32 = 10;
-const NO_KUBEPODS: &str = "no kubepods cgroup was found, so the pods' own limit is not seen";
 
 impl Reading for MemoryCheck {
     fn slot(readings: &mut Readings) -> &mut Slot<Self> {
@@ -62,10 +61,6 @@ pub async fn run(node: Arc<Node>) {
                 search = next;
                 holders.follow(&measurement, search.kubepods.as_ref(), now).await;
                 let Measurement { mut check, used_by, .. } = measurement;
-                let sees_all = check.sight == Some(wire::measured());
-                if sees_all && used_by.pods.is_none() && node.board.has_kubelet(now) {
-                    check.sight = Some(wire::partly(NO_KUBEPODS));
-                }
                 check.used_by = Some(holders.with_rises(&used_by));
                 check
             }

@@ -7,7 +7,7 @@ use std::{
     process::Command,
 };
 
-use forenode_proto::v1::Snapshot;
+use forenode_proto::v1::{Snapshot, sight::State};
 use forenode_tests::{
     agent::Machine,
     binaries,
@@ -93,8 +93,10 @@ impl Pod {
     /// it, and returns the memory check's complaint.
     pub fn try_to_open(&self, path: &str) -> String {
         let host = &self.machine.host;
-        let reason =
-            |it: &Snapshot| it.memory.clone().and_then(|it| it.sight).expect("a sight").reason;
+        let reason = |it: &Snapshot| {
+            let sight = it.memory.clone().and_then(|it| it.sight).expect("a sight");
+            if sight.state() == State::Measured { String::new() } else { sight.reason }
+        };
         host.set_memory(Memory::PLENTY);
         self.recorder.await_snapshot("memory to be measured", |it| reason(it).is_empty());
         symlink(path, host.path("staged")).expect("a link");

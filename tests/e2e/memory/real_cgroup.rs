@@ -88,7 +88,7 @@ fn a_real_leak_is_forecast_and_a_pod_that_meets_its_own_limit_first_is_not_blame
     let machine = Machine::new(NODE, Host::new(Layout::GkeCos, Cgroup::V1));
     let mut all = Kubepods::new(&machine.host);
     all.start("leaks", 4 * LIMIT);
-    all.start("capped", 128 * MIB);
+    all.start("capped", 64 * MIB);
     let scene = Scene::start(&Config::quick(), machine);
     let forecast = || scene.findings_sent().into_iter().find(|it| it.code == "memory-filling");
 
@@ -99,7 +99,9 @@ fn a_real_leak_is_forecast_and_a_pod_that_meets_its_own_limit_first_is_not_blame
         }
         warned = warned.or_else(|| Some((forecast()?, Instant::now())));
         all.feed(0, 10);
-        all.feed(1, 1);
+        if second < 60 {
+            all.feed(1, 1);
+        }
         thread::sleep(
             (start + Duration::from_secs(second)).saturating_duration_since(Instant::now()),
         );

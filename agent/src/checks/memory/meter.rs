@@ -37,6 +37,9 @@ pub fn measure(host: &HostRoot, kubepods: Option<&Cgroup>) -> anyhow::Result<Mea
         Ok(None) if source == ESTIMATE => {
             (wire::impaired("the host's cgroups are not visible, nor the pods' memory limit"), None)
         }
+        Ok(None) => {
+            (wire::partly("no kubepods cgroup was found, nor the pods' memory limit"), None)
+        }
         Ok(pods) => (wire::measured(), pods),
         Err(error) => (wire::impaired(format!("the pods' memory is unknown: {error:#}")), None),
     };

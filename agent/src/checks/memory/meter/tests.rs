@@ -109,3 +109,9 @@ fn a_missing_counter_is_named_and_never_read_as_zero() {
     let error = measure_with(&[(V2_STAT, "anon 1\nfile 2\n")]).err().unwrap();
     assert_eq!(error.to_string(), format!("{V2_STAT} has no number for inactive_file"));
 }
+
+#[test]
+fn a_machine_with_no_kubepods_says_so_and_is_still_measured() {
+    let sight = measure_with(&[(V2_STAT, ROOT_STAT)]).unwrap().check.sight.unwrap();
+    assert!(!sight.is_impaired && sight.reason.contains("no kubepods"), "{sight:?}");
+}
