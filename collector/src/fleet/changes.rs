@@ -68,6 +68,8 @@ impl Changes {
         if let Some(machine) = &mut node.machine {
             self.save_machine(machine);
         }
+        // A successor works out the ids of this node's alerts from the stored seed.
+        node.case.reseed(None, now);
         node.saved_at = Some(now);
         self.nodes.insert(node.name.clone(), Some(node.clone()));
     }
