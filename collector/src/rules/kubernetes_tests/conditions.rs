@@ -80,7 +80,7 @@ fn a_false_condition_with_a_prefix_waits_after_a_reboot_too() {
         scene.set_ready(ConditionStatus::True);
         let (kind, status) = ("example.com/Up".into(), ConditionStatus::False);
         scene.change(|node| {
-            node.false_conditions.push(Condition { kind, status, ..node.ready.clone() })
+            node.false_conditions.push(Condition { kind, status, ..node.ready.clone() });
         });
         let is_raised = |scene: &Scene| {
             scene.sim.node().findings.iter().any(|it| it.summary.ends_with("example.com/Up=False"))
