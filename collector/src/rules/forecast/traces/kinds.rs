@@ -81,7 +81,7 @@ pub(super) const KINDS: [Kind; 20] = [
         scratch(rng, 5.0)
     })
     .by(Writer::Job),
-    harmless("A long-lived pod does the same", 6.0 * HOUR, |rng| scratch(rng, 5.0)).may_alarm(),
+    harmless("A long-lived pod does the same", 6.0 * HOUR, |rng| scratch(rng, 5.0)),
     harmless("A job writes 10 to 20 GiB and deletes it, 6 hours", 6.0 * HOUR, |rng| {
         scratch(rng, 10.0)
     })
