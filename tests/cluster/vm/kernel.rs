@@ -50,9 +50,11 @@ fn a_node_oom_is_named_and_clears() {
         let finding = watch.await_finding(VM, "node-oom", Warning);
         assert!(finding.mentions("(dd)") || finding.mentions(" dd"), "{finding:#?}");
         watch.await_healthy();
+        // The whole machine can stall before the kernel kills, and the agent with it.
         if ready_since() != ready_before {
             watch.log("Kubernetes too found the node not Ready meanwhile");
             watch.allow(VM, &["node-not-ready/unknown", "node-not-ready/kubelet-reports"]);
+            watch.allow(VM, &["agent-silent/agent-down"]);
         }
     });
 }
