@@ -169,7 +169,8 @@ impl Director {
             "VM for '{instance}' with cloud ID '{cid}' is not responding. (unresponsive_agent 41): {plan}"
         );
         let task = world.enqueue(kind, description, user).begin(a_minute_ago());
-        task.step("Applying problem resolutions", &[], &problem).wait(60).succeed()
+        // Times are whole seconds, and a test's machine may have begun within this one.
+        task.step("Applying problem resolutions", &[], &problem).wait(61).succeed()
     }
 }
 
