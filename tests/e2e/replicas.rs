@@ -81,7 +81,9 @@ fn without_the_database_the_leader_alerts_and_acknowledges_nothing_and_its_succe
         start(&receiver, "3s");
     let mut agent = greet(&leader);
     agent.report(synthetic::snapshot(A_DAY_MS - 1));
-    wait::until("the node", || postgres.sql("SELECT name FROM nodes"), |all| all.contains(NODE));
+    // The row that its hello leaves has no machine yet, and a successor would forget it.
+    let reported = r#"SELECT name FROM nodes WHERE body LIKE '%"machine":{%'"#;
+    wait::until("the node", || postgres.sql(reported), |all| all.contains(NODE));
     postgres.crash();
     agent.announce(notice());
     receiver.await_firing(NODE, "preemption-notice", Severity::Info);
